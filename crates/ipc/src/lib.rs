@@ -1,0 +1,15 @@
+//! Hadoop RPC, version 9. Framing and SASL touch no socket; `server` and `client` are their shells.
+
+mod client;
+mod digest;
+mod error;
+mod frame;
+mod handshake;
+mod server;
+mod service;
+
+pub use client::{CallError, Client, Identity};
+pub use error::{RemoteError, exception};
+pub use handshake::{Access, TokenAuthority, User};
+pub use server::{Limits, accept_each, serve};
+pub use service::{MAX_REQUEST_BYTES, Service};

@@ -1,0 +1,22 @@
+//! The vocabulary that every other crate shares. Pure: no I/O, no clock.
+
+mod exit;
+mod ids;
+mod partition;
+mod ratio;
+mod resource_types;
+mod resources;
+mod time;
+mod units;
+
+pub use exit::{ContainerExit, ExitStatus, keep_tail};
+pub use ids::{ApplicationId, AttemptId, ContainerId, IdError, NodeId};
+pub use partition::Partition;
+pub use ratio::Ratio;
+pub use resource_types::{GPU, MEMORY, ResourceError, ResourceType, ResourceTypes, VCORES};
+pub use resources::{MAX_AMOUNT, ResourceIndex, Resources};
+pub use time::Timestamp;
+pub use units::{Quantity, Unit};
+
+/// Text that is copied often and never changed: a user, a host, a queue's path.
+pub type Name = std::sync::Arc<str>;
