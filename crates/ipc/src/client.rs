@@ -57,7 +57,11 @@ impl Client {
 
     /// Makes a call. If a kept connection turns out to be closed it is sent once more on a new
     /// one, as Hadoop's own client does: every method of YARN's is safe to repeat.
-    pub async fn call<M: Method>(&mut self, _method: M, request: &M::Request) -> Result<M::Response, CallError> {
+    pub async fn call<M: Method>(
+        &mut self,
+        _method: M,
+        request: &M::Request,
+    ) -> Result<M::Response, CallError> {
         let was_connected = self.link.is_some();
         let outcome = match self.call_once::<M>(request).await {
             Err(Failure::Io(cause)) if was_connected && cause.kind() != io::ErrorKind::TimedOut => {
@@ -75,7 +79,10 @@ impl Client {
     async fn call_once<M: Method>(&mut self, request: &M::Request) -> Result<M::Response, Failure> {
         let mut link = match self.link.take() {
             Some(link) => link,
-            None => timeout(CONNECT_TIMEOUT, Link::open(&self.address, M::PROTOCOL, &self.identity)).await??,
+            None => {
+                timeout(CONNECT_TIMEOUT, Link::open(&self.address, M::PROTOCOL, &self.identity))
+                    .await??
+            }
         };
         let outcome = timeout(CALL_TIMEOUT, link.call::<M>(request)).await?;
         if matches!(outcome, Ok(_) | Err(Failure::Refused(_))) {
@@ -151,13 +158,17 @@ impl Link {
     }
 
     async fn prove(&mut self, token: &Token) -> Result<(), Failure> {
-        let offers = self.sasl(&RpcSasl { state: SaslState::Negotiate.into(), ..Default::default() }).await?;
+        let offers = self
+            .sasl(&RpcSasl { state: SaslState::Negotiate.into(), ..Default::default() })
+            .await?;
         let offer = offers.auths.into_iter().find(|offer| offer.mechanism == DIGEST_MECHANISM);
         let offer = offer.ok_or_else(|| Failure::unintelligible("it does not take tokens"))?;
         let (answer, expected) = digest::respond(offer.challenge(), token, &digest::new_nonce())
             .ok_or_else(|| Failure::unintelligible("it demands RPC integrity or privacy"))?;
         let auths = vec![SaslAuth { challenge: None, ..offer }];
-        let verdict = self.sasl(&RpcSasl { state: SaslState::Initiate.into(), token: Some(answer), auths }).await?;
+        let verdict = self
+            .sasl(&RpcSasl { state: SaslState::Initiate.into(), token: Some(answer), auths })
+            .await?;
         if verdict.token() == expected {
             Ok(())
         } else {
@@ -199,14 +210,20 @@ impl Link {
                 break frame;
             }
             if !self.inbox.fill(&mut self.stream).await? {
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection").into());
+                return Err(io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "it closed the connection",
+                )
+                .into());
             }
         };
         let header: RpcResponseHeader = take_message(&mut frame)?;
         let error = || RemoteError::new(header.exception_class_name(), header.error_msg());
         match header.status() {
             RpcStatus::Fatal => Err(Failure::Fatal(error())),
-            _ if header.call_id != call_id.cast_unsigned() => Err(Failure::unintelligible("it answered another call")),
+            _ if header.call_id != call_id.cast_unsigned() => {
+                Err(Failure::unintelligible("it answered another call"))
+            }
             RpcStatus::Error => Err(Failure::Refused(error())),
             RpcStatus::Success => Ok(frame),
         }

@@ -32,10 +32,13 @@ impl Exchange {
     fn proof(&self, password: &[u8], method: &str) -> String {
         let Self { user, realm, nonce, client_nonce, uri } = self;
         let secret = Md5::digest(format!("{user}:{realm}:{}", BASE64_STANDARD.encode(password)));
-        let session = Md5::new().chain_update(secret).chain_update(format!(":{nonce}:{client_nonce}"));
+        let session =
+            Md5::new().chain_update(secret).chain_update(format!(":{nonce}:{client_nonce}"));
         let session = hex::encode(session.finalize());
         let target = hex::encode(Md5::digest(format!("{method}:{uri}")));
-        hex::encode(Md5::digest(format!("{session}:{nonce}:{FIRST_USE}:{client_nonce}:{PROTECTION}:{target}")))
+        hex::encode(Md5::digest(format!(
+            "{session}:{nonce}:{FIRST_USE}:{client_nonce}:{PROTECTION}:{target}"
+        )))
     }
 
     fn confirmation(&self, password: &[u8]) -> Vec<u8> {
@@ -44,7 +47,10 @@ impl Exchange {
 }
 
 pub(crate) fn challenge(nonce: &str) -> Vec<u8> {
-    format!(r#"realm="{REALM}",nonce="{nonce}",qop="{PROTECTION}",charset=utf-8,algorithm=md5-sess"#).into()
+    format!(
+        r#"realm="{REALM}",nonce="{nonce}",qop="{PROTECTION}",charset=utf-8,algorithm=md5-sess"#
+    )
+    .into()
 }
 
 /// A client's answer to a challenge.
@@ -80,7 +86,11 @@ impl Answer {
 }
 
 /// The client's side: its answer, and the confirmation that a genuine server will return.
-pub(crate) fn respond(challenge: &[u8], token: &Token, client_nonce: &str) -> Option<(Vec<u8>, Vec<u8>)> {
+pub(crate) fn respond(
+    challenge: &[u8],
+    token: &Token,
+    client_nonce: &str,
+) -> Option<(Vec<u8>, Vec<u8>)> {
     let fields = parse_fields(challenge)?;
     if !fields.get("qop").unwrap_or(&PROTECTION).split(',').any(|offer| offer == PROTECTION) {
         return None;

@@ -4,20 +4,32 @@ use creel_proto::{Malformed, SerializedException};
 pub mod exception {
     /// Fails the call at once. `IOException` would have the client retry for 15 minutes.
     pub const YARN: &str = "org.apache.hadoop.yarn.exceptions.YarnException";
-    pub const APPLICATION_NOT_FOUND: &str = "org.apache.hadoop.yarn.exceptions.ApplicationNotFoundException";
+    pub const APPLICATION_NOT_FOUND: &str =
+        "org.apache.hadoop.yarn.exceptions.ApplicationNotFoundException";
     /// A master shuts down on it.
-    pub const ATTEMPT_NOT_FOUND: &str = "org.apache.hadoop.yarn.exceptions.ApplicationAttemptNotFoundException";
-    pub const CONTAINER_NOT_FOUND: &str = "org.apache.hadoop.yarn.exceptions.ContainerNotFoundException";
+    pub const ATTEMPT_NOT_FOUND: &str =
+        "org.apache.hadoop.yarn.exceptions.ApplicationAttemptNotFoundException";
+    pub const CONTAINER_NOT_FOUND: &str =
+        "org.apache.hadoop.yarn.exceptions.ContainerNotFoundException";
     /// A master registers again on it.
-    pub const MASTER_NOT_REGISTERED: &str = "org.apache.hadoop.yarn.exceptions.ApplicationMasterNotRegisteredException";
-    pub const INVALID_MASTER_REQUEST: &str = "org.apache.hadoop.yarn.exceptions.InvalidApplicationMasterRequestException";
-    pub const INVALID_RESOURCE_REQUEST: &str = "org.apache.hadoop.yarn.exceptions.InvalidResourceRequestException";
-    pub const INVALID_LABEL_REQUEST: &str = "org.apache.hadoop.yarn.exceptions.InvalidLabelResourceRequestException";
-    pub const INVALID_BLACKLIST_REQUEST: &str = "org.apache.hadoop.yarn.exceptions.InvalidResourceBlacklistRequestException";
-    pub const INVALID_RELEASE: &str = "org.apache.hadoop.yarn.exceptions.InvalidContainerReleaseException";
-    pub const INVALID_CONTAINER: &str = "org.apache.hadoop.yarn.exceptions.InvalidContainerException";
-    pub const INVALID_AUX_SERVICE: &str = "org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException";
-    pub const FEATURE_NOT_ENABLED: &str = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException";
+    pub const MASTER_NOT_REGISTERED: &str =
+        "org.apache.hadoop.yarn.exceptions.ApplicationMasterNotRegisteredException";
+    pub const INVALID_MASTER_REQUEST: &str =
+        "org.apache.hadoop.yarn.exceptions.InvalidApplicationMasterRequestException";
+    pub const INVALID_RESOURCE_REQUEST: &str =
+        "org.apache.hadoop.yarn.exceptions.InvalidResourceRequestException";
+    pub const INVALID_LABEL_REQUEST: &str =
+        "org.apache.hadoop.yarn.exceptions.InvalidLabelResourceRequestException";
+    pub const INVALID_BLACKLIST_REQUEST: &str =
+        "org.apache.hadoop.yarn.exceptions.InvalidResourceBlacklistRequestException";
+    pub const INVALID_RELEASE: &str =
+        "org.apache.hadoop.yarn.exceptions.InvalidContainerReleaseException";
+    pub const INVALID_CONTAINER: &str =
+        "org.apache.hadoop.yarn.exceptions.InvalidContainerException";
+    pub const INVALID_AUX_SERVICE: &str =
+        "org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException";
+    pub const FEATURE_NOT_ENABLED: &str =
+        "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException";
     /// The client tries the same server again.
     pub const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
     pub const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
@@ -54,7 +66,11 @@ impl From<Malformed> for RemoteError {
 
 impl From<RemoteError> for SerializedException {
     fn from(error: RemoteError) -> Self {
-        Self { message: Some(error.message), trace: Some(String::new()), class_name: Some(error.class) }
+        Self {
+            message: Some(error.message),
+            trace: Some(String::new()),
+            class_name: Some(error.class),
+        }
     }
 }
 

@@ -53,7 +53,10 @@ pub(crate) struct Inbox(BytesMut);
 
 impl Inbox {
     /// Reads once, and says whether the peer is still there. Safe to cancel.
-    pub(crate) async fn fill(&mut self, from: &mut (impl AsyncRead + Unpin)) -> std::io::Result<bool> {
+    pub(crate) async fn fill(
+        &mut self,
+        from: &mut (impl AsyncRead + Unpin),
+    ) -> std::io::Result<bool> {
         self.0.reserve(READ_BYTES);
         Ok(from.read_buf(&mut self.0).await? > 0)
     }

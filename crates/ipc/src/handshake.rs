@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use creel_proto::{IpcConnectionContext, RpcErrorCode, RpcRequestHeader, RpcSasl, SaslAuth, SaslState};
+use creel_proto::{
+    IpcConnectionContext, RpcErrorCode, RpcRequestHeader, RpcSasl, SaslAuth, SaslState,
+};
 use creel_token::InvalidToken;
 
 use crate::frame::{self, CONTEXT_CALL, Fatal, NO_CALL, PREAMBLE_BYTES, SASL_CALL, take_message};
@@ -59,9 +61,16 @@ impl<C> Handshake<C> {
             return Err(Fatal::bad_frame("this port speaks Hadoop RPC, and the caller does not"));
         }
         if version != frame::VERSION {
-            let message = format!("the caller speaks RPC version {version}, and this port {}", frame::VERSION);
+            let message = format!(
+                "the caller speaks RPC version {version}, and this port {}",
+                frame::VERSION
+            );
             let error = RemoteError::new(exception::VERSION_MISMATCH, message);
-            return Err(Fatal { call_id: NO_CALL, code: RpcErrorCode::FatalVersionMismatch, error });
+            return Err(Fatal {
+                call_id: NO_CALL,
+                code: RpcErrorCode::FatalVersionMismatch,
+                error,
+            });
         }
         match (auth, access) {
             (frame::AUTH_SASL, _) => Ok(Self::Negotiation),
@@ -73,7 +82,11 @@ impl<C> Handshake<C> {
         }
     }
 
-    pub(crate) fn advance(self, mut frame: Bytes, access: &Access<C>) -> Result<Progress<C>, Fatal> {
+    pub(crate) fn advance(
+        self,
+        mut frame: Bytes,
+        access: &Access<C>,
+    ) -> Result<Progress<C>, Fatal> {
         let header: RpcRequestHeader = take_message(&mut frame)?;
         match (self, header.call_id, access) {
             // A client that holds any token opens with SASL on every port.
@@ -85,16 +98,20 @@ impl<C> Handshake<C> {
                 Ok(Progress::Reply(offer_digest(&nonce), Self::Answer { nonce }))
             }
             (Self::Answer { nonce }, SASL_CALL, Access::Token(authority)) => {
-                let (caller, confirmation) = check_answer(&take_message(&mut frame)?, &nonce, authority)?;
-                Ok(Progress::Reply(sasl_success(Some(confirmation)), Self::Context { proven: Some(caller) }))
+                let (caller, confirmation) =
+                    check_answer(&take_message(&mut frame)?, &nonce, authority)?;
+                Ok(Progress::Reply(
+                    sasl_success(Some(confirmation)),
+                    Self::Context { proven: Some(caller) },
+                ))
             }
             (Self::Context { proven: Some(caller) }, CONTEXT_CALL, _) => Ok(Progress::Done(caller)),
             (Self::Context { proven: None }, CONTEXT_CALL, Access::Named(as_caller)) => {
                 Ok(Progress::Done(as_caller(named_user(take_message(&mut frame)?)?)))
             }
-            (_, call_id, _) => {
-                Err(Fatal::bad_frame(format_args!("call {call_id} came before the connection was set up")))
-            }
+            (_, call_id, _) => Err(Fatal::bad_frame(format_args!(
+                "call {call_id} came before the connection was set up"
+            ))),
         }
     }
 }
@@ -104,7 +121,10 @@ fn denied(call_id: i32, message: impl std::fmt::Display) -> Fatal {
 }
 
 fn sasl_success(token: Option<Vec<u8>>) -> Vec<u8> {
-    frame::success_frame(SASL_CALL, &RpcSasl { state: SaslState::Success.into(), token, auths: Vec::new() })
+    frame::success_frame(
+        SASL_CALL,
+        &RpcSasl { state: SaslState::Success.into(), token, auths: Vec::new() },
+    )
 }
 
 fn offer_digest(nonce: &str) -> Vec<u8> {
@@ -119,14 +139,19 @@ fn offer_digest(nonce: &str) -> Vec<u8> {
     frame::success_frame(SASL_CALL, &message)
 }
 
-fn check_answer<C>(message: &RpcSasl, nonce: &str, authority: &TokenAuthority<C>) -> Result<(C, Vec<u8>), Fatal> {
+fn check_answer<C>(
+    message: &RpcSasl,
+    nonce: &str,
+    authority: &TokenAuthority<C>,
+) -> Result<(C, Vec<u8>), Fatal> {
     let invalid = |why: &dyn std::fmt::Display| {
         Fatal::unauthorized(SASL_CALL, RemoteError::new(exception::INVALID_TOKEN, why))
     };
     let answer = digest::Answer::parse(message.token(), nonce)
         .ok_or_else(|| denied(SASL_CALL, "this port takes only a token, by DIGEST-MD5"))?;
     let (caller, password) = authority(&answer.identifier).map_err(|why| invalid(&why))?;
-    let confirmation = answer.confirm(&password).ok_or_else(|| invalid(&"the token has the wrong password"))?;
+    let confirmation =
+        answer.confirm(&password).ok_or_else(|| invalid(&"the token has the wrong password"))?;
     Ok((caller, confirmation))
 }
 
@@ -135,7 +160,8 @@ fn named_user(context: IpcConnectionContext) -> Result<User, Fatal> {
     // Hadoop's default rule: a principal stands for its first part.
     let name = info.effective_user().split(['/', '@']).next().unwrap_or_default();
     if name.is_empty() || name.len() > MAX_USER_BYTES || name.contains(char::is_control) {
-        let message = format!("the caller must name a user, in at most {MAX_USER_BYTES} printable bytes");
+        let message =
+            format!("the caller must name a user, in at most {MAX_USER_BYTES} printable bytes");
         return Err(denied(CONTEXT_CALL, message));
     }
     Ok(User { name: name.into() })

@@ -42,8 +42,11 @@ impl Default for Limits {
 
 /// Runs `converse` on each connection, until the future is dropped, which closes them all.
 /// Beyond `max_connections`, new ones wait in the kernel's queue.
-pub async fn accept_each<F>(listener: TcpListener, max_connections: usize, converse: impl Fn(TcpStream) -> F)
-where
+pub async fn accept_each<F>(
+    listener: TcpListener,
+    max_connections: usize,
+    converse: impl Fn(TcpStream) -> F,
+) where
     F: Future<Output = ()> + Send + 'static,
 {
     let mut connections = JoinSet::new();
@@ -112,7 +115,8 @@ struct Connection<S, C> {
 impl<S, C: Clone> Connection<S, C> {
     async fn run(mut self) {
         if let Err(Ending::Refused(fatal)) = self.converse().await {
-            let peer = self.stream.peer_addr().map_or_else(|_| "a caller".into(), |peer| peer.to_string());
+            let peer =
+                self.stream.peer_addr().map_or_else(|_| "a caller".into(), |peer| peer.to_string());
             tracing::warn!("closing the connection from {peer}: {}", fatal.error);
             let _ = timeout(FAREWELL_TIMEOUT, self.say_farewell(&fatal)).await;
         }
@@ -180,11 +184,17 @@ impl<S, C: Clone> Connection<S, C> {
     }
 
     /// A ping starts nothing.
-    fn start_call(&self, caller: &C, mut frame: Bytes) -> Result<Option<BoxFuture<'static, Vec<u8>>>, Fatal> {
+    fn start_call(
+        &self,
+        caller: &C,
+        mut frame: Bytes,
+    ) -> Result<Option<BoxFuture<'static, Vec<u8>>>, Fatal> {
         let envelope: RpcRequestHeader = take_message(&mut frame)?;
         match envelope.call_id {
             PING_CALL => Ok(None),
-            call_id @ ..0 => Err(Fatal::bad_frame(format_args!("call {call_id} came after the connection was set up"))),
+            call_id @ ..0 => Err(Fatal::bad_frame(format_args!(
+                "call {call_id} came after the connection was set up"
+            ))),
             _ if envelope.rpc_kind() != RpcKind::ProtocolBuffer => {
                 Err(Fatal::bad_frame("only protocol buffer calls are served"))
             }

@@ -17,7 +17,8 @@ use crate::{Access, RemoteError, exception};
 pub const MAX_REQUEST_BYTES: usize = 8 << 20;
 
 /// Takes a call's id and argument, and yields the reply's frame.
-type Handler<S, C> = Box<dyn Fn(Arc<S>, C, i32, Bytes) -> BoxFuture<'static, Vec<u8>> + Send + Sync>;
+type Handler<S, C> =
+    Box<dyn Fn(Arc<S>, C, i32, Bytes) -> BoxFuture<'static, Vec<u8>> + Send + Sync>;
 
 /// Handlers over a shared state `S`, for callers known as a `C`.
 pub struct Service<S, C> {

@@ -27,7 +27,8 @@ impl ExitStatus {
 
     /// The node may be at fault, so the next master should try another one.
     pub fn casts_doubt_on_node(self) -> bool {
-        let was_ended_on_purpose = (Self::KILLED_AFTER_APPLICATION.0..=Self::ABORTED.0).contains(&self.0);
+        let was_ended_on_purpose =
+            (Self::KILLED_AFTER_APPLICATION.0..=Self::ABORTED.0).contains(&self.0);
         self != Self::SUCCESS && !was_ended_on_purpose
     }
 }

@@ -165,7 +165,11 @@ impl FromStr for NodeId {
         let parsed = text
             .rsplit_once(':')
             .and_then(|(host, port)| Some(Self { host: host.into(), port: port.parse().ok()? }));
-        parsed.ok_or_else(|| IdError { text: text.to_owned(), kind: "a node", example: "host:8041" })
+        parsed.ok_or_else(|| IdError {
+            text: text.to_owned(),
+            kind: "a node",
+            example: "host:8041",
+        })
     }
 }
 

@@ -34,13 +34,11 @@ impl Ratio {
         }
         let divisor = greatest_common_divisor(numerator, denominator);
         let (numerator, denominator) = (numerator / divisor, denominator / divisor);
-        match (u64::try_from(numerator), u64::try_from(denominator)) {
-            (Ok(numerator), Ok(denominator)) => Self { numerator, denominator },
-            _ => {
-                let excess_bits = u64::BITS - numerator.max(denominator).leading_zeros() + 1;
-                Self::reduced(numerator >> excess_bits, denominator.div_ceil(1 << excess_bits))
-            }
+        if let (Ok(numerator), Ok(denominator)) = (numerator.try_into(), denominator.try_into()) {
+            return Self { numerator, denominator };
         }
+        let excess_bits = u64::BITS - numerator.max(denominator).leading_zeros() + 1;
+        Self::reduced(numerator >> excess_bits, denominator.div_ceil(1 << excess_bits))
     }
 
     /// Both numerators over their common denominator, which comes last.

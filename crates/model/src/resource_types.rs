@@ -33,7 +33,9 @@ pub enum ResourceError {
     TooManyTypes,
     #[error("unknown unit {0:?}; the units are p, n, u, m, k, M, G, T, P, Ki, Mi, Gi, Ti and Pi")]
     UnknownUnit(String),
-    #[error("{0:?} is not an amount: write a whole number and an optional unit, such as 4 or 512Mi")]
+    #[error(
+        "{0:?} is not an amount: write a whole number and an optional unit, such as 4 or 512Mi"
+    )]
     NotAnAmount(String),
     #[error("the amount {0} does not fit in 64 bits")]
     TooLarge(String),
@@ -106,7 +108,11 @@ impl ResourceTypes {
     }
 
     /// Reads an amount such as `4Gi` of a named type, in that type's unit.
-    pub fn parse_amount(&self, name: &str, text: &str) -> Result<(ResourceIndex, u64), ResourceError> {
+    pub fn parse_amount(
+        &self,
+        name: &str,
+        text: &str,
+    ) -> Result<(ResourceIndex, u64), ResourceError> {
         let resource = self.require(name.trim())?;
         Ok((resource.index, text.parse::<Quantity>()?.in_unit(resource.unit)?))
     }

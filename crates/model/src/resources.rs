@@ -67,7 +67,9 @@ impl Resources {
     /// The amounts that are not zero.
     pub fn iter(&self) -> impl Iterator<Item = (ResourceIndex, u64)> {
         let amounts = self.head.iter().chain(&self.tail).copied().enumerate();
-        amounts.filter(|(_, amount)| *amount > 0).map(|(index, amount)| (ResourceIndex(index), amount))
+        amounts
+            .filter(|(_, amount)| *amount > 0)
+            .map(|(index, amount)| (ResourceIndex(index), amount))
     }
 
     pub fn is_zero(&self) -> bool {
@@ -180,7 +182,8 @@ mod tests {
     use super::*;
 
     fn vector() -> impl Strategy<Value = Resources> {
-        prop::collection::vec(prop_oneof![Just(0), 0..1000_u64], 0..9).prop_map(Resources::from_iter)
+        prop::collection::vec(prop_oneof![Just(0), 0..1000_u64], 0..9)
+            .prop_map(Resources::from_iter)
     }
 
     #[test]

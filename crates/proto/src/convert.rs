@@ -65,7 +65,10 @@ impl TryFrom<ApplicationAttemptId> for model::AttemptId {
     type Error = Malformed;
 
     fn try_from(id: ApplicationAttemptId) -> Result<Self, Malformed> {
-        Ok(Self { application: required(id.application_id, "application_id")?, number: id.attempt_id() })
+        Ok(Self {
+            application: required(id.application_id, "application_id")?,
+            number: id.attempt_id(),
+        })
     }
 }
 
@@ -113,14 +116,15 @@ impl From<i32> for Priority {
 impl Resource {
     /// Names only the custom types that it holds, so a reader that lacks a type is not troubled by it.
     pub fn from_model(amounts: &Resources, types: &ResourceTypes) -> Self {
-        let custom = amounts.iter().filter(|(index, _)| index.is_custom()).map(|(index, amount)| {
-            let resource = types.get(index);
-            ResourceInformation {
-                key: resource.name.to_string(),
-                value: Some(to_i64(amount)),
-                units: Some(resource.unit.symbol().to_owned()),
-            }
-        });
+        let custom =
+            amounts.iter().filter(|(index, _)| index.is_custom()).map(|(index, amount)| {
+                let resource = types.get(index);
+                ResourceInformation {
+                    key: resource.name.to_string(),
+                    value: Some(to_i64(amount)),
+                    units: Some(resource.unit.symbol().to_owned()),
+                }
+            });
         Self {
             memory: Some(to_i64(amounts.memory_mb())),
             virtual_cores: Some(to_i32(amounts.vcores())),
@@ -149,7 +153,8 @@ impl Resource {
     /// Takes out the undeclared types and returns their names, for a caller that can go on
     /// without them and will say so.
     pub fn remove_undeclared(&mut self, types: &ResourceTypes) -> Vec<String> {
-        let undeclared = self.resource_value_map.extract_if(.., |entry| types.find(&entry.key).is_none());
+        let undeclared =
+            self.resource_value_map.extract_if(.., |entry| types.find(&entry.key).is_none());
         undeclared.filter(|entry| entry.value() != 0).map(|entry| entry.key).collect()
     }
 }
@@ -195,7 +200,8 @@ mod tests {
     use super::*;
 
     fn asking(key: &str, value: i64, units: &str) -> Resource {
-        let entry = ResourceInformation { key: key.into(), value: Some(value), units: Some(units.into()) };
+        let entry =
+            ResourceInformation { key: key.into(), value: Some(value), units: Some(units.into()) };
         Resource { memory: Some(1024), virtual_cores: Some(1), resource_value_map: vec![entry] }
     }
 

@@ -60,9 +60,14 @@ impl Credentials {
 
     fn from_protobuf(body: &[u8]) -> Option<Self> {
         let message = creel_proto::Credentials::decode_length_delimited(body).ok()?;
-        let tokens = message.tokens.into_iter().map(|entry| Some((entry.alias.into(), entry.token?)));
-        let secrets = message.secrets.into_iter().map(|entry| Some((entry.alias.into(), entry.secret?)));
-        Some(Self { tokens: tokens.collect::<Option<_>>()?, secrets: secrets.collect::<Option<_>>()? })
+        let tokens =
+            message.tokens.into_iter().map(|entry| Some((entry.alias.into(), entry.token?)));
+        let secrets =
+            message.secrets.into_iter().map(|entry| Some((entry.alias.into(), entry.secret?)));
+        Some(Self {
+            tokens: tokens.collect::<Option<_>>()?,
+            secrets: secrets.collect::<Option<_>>()?,
+        })
     }
 
     /// Writes the older form, which every client reads.
@@ -107,7 +112,12 @@ mod tests {
     use super::*;
 
     fn sample() -> Credentials {
-        let token = Token { identifier: vec![1; 200], password: vec![2], kind: "k".into(), service: "s".into() };
+        let token = Token {
+            identifier: vec![1; 200],
+            password: vec![2],
+            kind: "k".into(),
+            service: "s".into(),
+        };
         Credentials {
             tokens: [(b"job".to_vec(), token)].into(),
             secrets: [(b"MapReduceShuffleToken".to_vec(), vec![3, 4])].into(),

@@ -1,0 +1,187 @@
+//! An application in memory, and how it ends.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use creel_model::{ApplicationId, NodeId, Resources, Timestamp, keep_tail};
+use creel_scheduler::NodeKey;
+
+use crate::attempts::Attempt;
+use crate::commit::Step;
+use crate::records::add_seconds;
+use crate::{
+    ApplicationRecord, Durability, Effect, EndState, Ending, Event, FinishedContainer, NodeView,
+    ResourceManager, ResourceSeconds, RmError,
+};
+
+/// The latest of its records that is known to be durable. Readers are told no more than this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stored {
+    Nothing,
+    Submission,
+    Ending,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Application {
+    pub(crate) record: ApplicationRecord,
+    pub(crate) stored: Stored,
+    /// Oldest first. Only the last can be alive.
+    pub(crate) attempts: Vec<Attempt>,
+    /// Nodes that have held its containers, and must be told when it ends.
+    pub(crate) nodes: BTreeSet<NodeKey>,
+    /// News for the master's next allocate.
+    pub(crate) finished: Vec<FinishedContainer>,
+    pub(crate) updated_nodes: BTreeMap<NodeId, NodeView>,
+    /// The part of the scheduler's resource-seconds that has been put down to an attempt.
+    metered: Resources,
+}
+
+impl Application {
+    pub(crate) fn new(record: ApplicationRecord, stored: Stored) -> Self {
+        Self {
+            record,
+            stored,
+            attempts: Vec::new(),
+            nodes: BTreeSet::new(),
+            finished: Vec::new(),
+            updated_nodes: BTreeMap::new(),
+            metered: Resources::zero(),
+        }
+    }
+
+    pub(crate) fn id(&self) -> ApplicationId {
+        self.record.submission.id
+    }
+}
+
+impl ResourceManager {
+    /// An application whose submission is not durable yet does not exist.
+    pub(crate) fn known(&self, id: ApplicationId) -> Result<&Application, RmError> {
+        let application =
+            self.applications.get(&id).filter(|application| application.stored != Stored::Nothing);
+        application.ok_or(RmError::UnknownApplication(id))
+    }
+
+    /// An application that has ended already stays as it ended.
+    pub fn kill(
+        &mut self,
+        now: Timestamp,
+        id: ApplicationId,
+        by: &str,
+        why: Option<&str>,
+    ) -> Result<Durability, RmError> {
+        if self.known(id)?.record.ending.is_none() {
+            let because =
+                why.map(|why| format!(" with diagnostic message: {why}")).unwrap_or_default();
+            let diagnostics =
+                self.trim(format!("Application {id} was killed by user {by}{because}"));
+            self.end_application(now, id, Ending::killed(now, diagnostics));
+        }
+        Ok(self.durability_of_ending(id))
+    }
+
+    pub(crate) fn trim(&self, diagnostics: String) -> String {
+        keep_tail(diagnostics, self.settings.max_diagnostics_bytes)
+    }
+
+    pub(crate) fn durability_of_ending(&self, id: ApplicationId) -> Durability {
+        match self.applications.get(&id) {
+            Some(application) if application.stored != Stored::Ending => Durability::Pending,
+            _ => Durability::Stored,
+        }
+    }
+
+    /// Ends an application now, with all of its containers.
+    pub(crate) fn end_application(&mut self, now: Timestamp, id: ApplicationId, ending: Ending) {
+        self.decide_ending(now, id, ending);
+        self.dismantle(now, id);
+        self.save(Step::End(id));
+    }
+
+    pub(crate) fn decide_ending(&mut self, now: Timestamp, id: ApplicationId, ending: Ending) {
+        self.meter(now, id);
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        if let Some(attempt) = application.attempts.last_mut() {
+            attempt.record.ending.get_or_insert_with(|| ending.clone());
+        }
+        application.record.ending = Some(ending);
+        application.record.context = Arc::default();
+    }
+
+    /// Takes an application out of the scheduler, and has its nodes clean up.
+    pub(crate) fn dismantle(&mut self, now: Timestamp, id: ApplicationId) {
+        self.meter(now, id);
+        self.withdraw_asks(now, id);
+        self.release_all(now, id, |_| true);
+        self.scheduler.remove_application(id);
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        application.finished = Vec::new();
+        application.updated_nodes.clear();
+        if let Some(attempt) = application.attempts.last_mut() {
+            attempt.close();
+        }
+        for key in std::mem::take(&mut application.nodes) {
+            if let Some(node) = self.nodes.get_mut(key) {
+                node.end_application(id);
+            }
+        }
+        if application.stored == Stored::Ending {
+            self.retire(id);
+        }
+    }
+
+    pub(crate) fn on_ending_stored(&mut self, id: ApplicationId) {
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        let Some(state) = application.record.ending.as_ref().map(|ending| ending.state) else {
+            return;
+        };
+        application.stored = Stored::Ending;
+        *match state {
+            EndState::Finished => &mut self.counters.completed,
+            EndState::Failed => &mut self.counters.failed,
+            EndState::Killed => &mut self.counters.killed,
+        } += 1;
+        self.effects.push(Effect::Event(Event::Ended { application: id, state }));
+        if self.scheduler.leaf_of(id).is_none() {
+            self.retire(id);
+        }
+    }
+
+    /// For an application that holds nothing, and whose ending is durable.
+    pub(crate) fn retire(&mut self, id: ApplicationId) {
+        self.completed.push_back(id);
+        while self.completed.len() > self.settings.max_completed_applications
+            && let Some(oldest) = self.completed.pop_front()
+        {
+            self.applications.remove(&oldest);
+            self.save(Step::Forget(oldest));
+        }
+    }
+
+    /// Puts what has been used since the last call down to the latest attempt.
+    pub(crate) fn meter(&mut self, now: Timestamp, id: ApplicationId) {
+        let Some(fresh) =
+            self.applications.get(&id).map(|application| self.unmetered(now, application))
+        else {
+            return;
+        };
+        let total = self.scheduler.resource_seconds(now, id);
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        application.metered = total;
+        if let Some(attempt) = application.attempts.last_mut() {
+            add_seconds(&mut attempt.record.resource_seconds, &fresh);
+        }
+    }
+
+    pub(crate) fn unmetered(&self, now: Timestamp, application: &Application) -> ResourceSeconds {
+        let fresh =
+            self.scheduler.resource_seconds(now, application.id()).minus(&application.metered);
+        self.settings
+            .rules
+            .types
+            .iter()
+            .map(|resource| (resource.name.clone(), fresh.get(resource.index)))
+            .collect()
+    }
+}

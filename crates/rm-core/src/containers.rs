@@ -1,0 +1,135 @@
+//! Containers between the scheduler's ledger, their nodes and their masters.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use creel_model::{
+    ApplicationId, ContainerExit, ContainerId, Partition, Resources, Timestamp, keep_tail,
+};
+use creel_scheduler::{Container, Grant, NodeKey};
+
+use crate::{NodeInfo, ResourceManager};
+
+/// How many asks one pass may look at in a partition. That takes a few milliseconds.
+const PASS_BUDGET: usize = 2048;
+const MAX_EXIT_DIAGNOSTICS_BYTES: usize = 16 * 1024;
+
+/// A container as its master and readers see it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GrantedContainer {
+    pub id: ContainerId,
+    pub node: Arc<NodeInfo>,
+    pub partition: Partition,
+    pub size: Resources,
+    pub priority: i32,
+    pub request_id: i64,
+    pub is_master: bool,
+    pub granted_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FinishedContainer {
+    pub id: ContainerId,
+    pub exit: ContainerExit,
+    /// The node that reported the exit, and remembers it until the master has heard.
+    pub(crate) reported_by: Option<NodeKey>,
+}
+
+impl ResourceManager {
+    pub(crate) fn run_pass(&mut self, now: Timestamp) {
+        let mut grants = Vec::new();
+        self.is_pass_due = !self.scheduler.schedule(now, PASS_BUDGET, &mut grants);
+        for Grant { container, node: key, is_master } in grants {
+            let node = &mut self.nodes[key];
+            node.expect(container, now + self.settings.grant_expiry);
+            let id = container.application();
+            if self
+                .applications
+                .get_mut(&id)
+                .is_some_and(|application| application.nodes.insert(key))
+            {
+                node.applications.insert(id);
+            }
+            if is_master {
+                self.on_master_granted(container.attempt);
+            }
+        }
+    }
+
+    pub(crate) fn describe(&self, container: &Container) -> GrantedContainer {
+        let node = &self.nodes[container.node];
+        GrantedContainer {
+            id: container.id,
+            node: Arc::clone(&node.info),
+            partition: node.partition.clone(),
+            size: container.size.clone(),
+            priority: container.priority(),
+            request_id: container.request_id(),
+            is_master: container.is_master,
+            granted_at: container.granted_at,
+        }
+    }
+
+    pub(crate) fn deliver(&mut self, id: ApplicationId) -> Vec<GrantedContainer> {
+        self.scheduler.deliver(id).iter().map(|container| self.describe(container)).collect()
+    }
+
+    /// Every container ends here. If it still runs, its node is told to stop it at the next
+    /// heartbeat, like any container that the ledger does not have.
+    pub(crate) fn end_container(
+        &mut self,
+        now: Timestamp,
+        id: ContainerId,
+        exit: ContainerExit,
+        reported_by: Option<NodeKey>,
+    ) {
+        let Some(released) = self.scheduler.release(now, id) else { return };
+        self.nodes[released.container.node].untrack(id);
+        let exit = ContainerExit::new(
+            exit.status,
+            keep_tail(exit.diagnostics, MAX_EXIT_DIAGNOSTICS_BYTES),
+        );
+        let finished = FinishedContainer { id, exit, reported_by };
+        if released.container.is_master {
+            self.on_master_exit(now, id.attempt, &finished.exit);
+            self.let_nodes_forget(&[finished]);
+        } else if released.was_delivered
+            && let Some(application) = self.applications.get_mut(&id.application())
+        {
+            application.finished.push(finished);
+        } else {
+            self.let_nodes_forget(&[finished]);
+        }
+    }
+
+    /// Ends containers of an attempt that is over, which has nobody to tell.
+    pub(crate) fn release_all(
+        &mut self,
+        now: Timestamp,
+        id: ApplicationId,
+        is_doomed: impl Fn(&Container) -> bool,
+    ) {
+        let doomed = self.scheduler.containers(id).filter(|container| is_doomed(container));
+        for (id, node) in doomed.map(|container| (container.id, container.node)).collect::<Vec<_>>()
+        {
+            self.scheduler.release(now, id);
+            self.nodes[node].untrack(id);
+        }
+    }
+
+    /// Cancels an application's asks, with the grants that its master has not heard of.
+    pub(crate) fn withdraw_asks(&mut self, now: Timestamp, id: ApplicationId) {
+        let unheard: BTreeSet<_> =
+            self.scheduler.deliver(id).iter().map(|container| container.id).collect();
+        self.scheduler.cancel_asks(id);
+        self.release_all(now, id, |container| unheard.contains(&container.id));
+    }
+
+    pub(crate) fn let_nodes_forget(&mut self, containers: &[FinishedContainer]) {
+        for FinishedContainer { id, reported_by, .. } in containers {
+            if let Some(node) = reported_by.and_then(|key| self.nodes.get_mut(key)) {
+                node.acknowledge(*id);
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+use std::fmt;
+use std::sync::Arc;
+
+use creel_model::{ApplicationId, AttemptId, Name, NodeId, Timestamp};
+
+use crate::{Commit, EndState, GrantedContainer, NodeState, Submission};
+
+/// Something that the shell must do.
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// Write it whole or not at all, and report to `on_commit`.
+    Commit(Commit),
+    /// Answer the callers that were told [`crate::Durability::Pending`] about this application.
+    Settled {
+        application: ApplicationId,
+        outcome: Result<(), String>,
+    },
+    /// Start the master on its node, and report a failure to `on_launch_failed`.
+    LaunchMaster(MasterLaunch),
+    Event(Event),
+}
+
+#[derive(Clone, Debug)]
+pub struct MasterLaunch {
+    pub container: GrantedContainer,
+    pub submission: Arc<Submission>,
+    pub context: Arc<[u8]>,
+    pub submitted_at: Timestamp,
+    pub max_attempts: u32,
+}
+
+/// Something that an operator would want in the log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Accepted { application: ApplicationId, user: Name, queue: Name },
+    AttemptFailed { attempt: AttemptId, diagnostics: Name },
+    Ended { application: ApplicationId, state: EndState },
+    NodeChanged { node: NodeId, state: NodeState },
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Accepted { application, user, queue } => {
+                write!(f, "{application} of {user} is accepted in {queue}")
+            }
+            Self::AttemptFailed { attempt, diagnostics } => {
+                write!(f, "{attempt} failed: {diagnostics:?}")
+            }
+            Self::Ended { application, state } => write!(f, "{application} is {}", state.name()),
+            Self::NodeChanged { node, state } => write!(f, "node {node} is {}", state.name()),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A node's heartbeat.
+
+use std::collections::BTreeSet;
+
+use creel_model::{ApplicationId, ContainerExit, ContainerId, NodeId, Timestamp};
+use creel_scheduler::NodeKey;
+
+use crate::nodes::Sighting;
+use crate::{NodeState, ResourceManager};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Health {
+    pub is_healthy: bool,
+    pub report: String,
+    pub checked_at: Timestamp,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { is_healthy: true, report: String::new(), checked_at: Timestamp::default() }
+    }
+}
+
+/// What is really in use. It is only passed on to readers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub physical_mb: i32,
+    pub virtual_mb: i32,
+    pub cores: f32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Utilization {
+    pub node: Usage,
+    pub containers: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerReport {
+    pub id: ContainerId,
+    /// `None` while it lives.
+    pub exit: Option<ContainerExit>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Heartbeat {
+    pub node: NodeId,
+    /// That of the last reply which the node received.
+    pub response_id: i32,
+    pub health: Health,
+    pub utilization: Utilization,
+    /// Every container that lives, and those that have ended lately.
+    pub containers: Vec<ContainerReport>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeartbeatReply {
+    pub response_id: i32,
+    pub stop: Vec<ContainerId>,
+    /// Finished containers that the node need not report again.
+    pub forget: Vec<ContainerId>,
+    pub ended_applications: BTreeSet<ApplicationId>,
+}
+
+impl ResourceManager {
+    /// The error is the reason why the node must register again.
+    pub fn heartbeat(&mut self, now: Timestamp, beat: Heartbeat) -> Result<HeartbeatReply, String> {
+        let key = self
+            .node_keys
+            .get(&beat.node)
+            .copied()
+            .filter(|key| self.nodes[*key].state.is_active());
+        let key = key.ok_or_else(|| format!("node {} is not registered", beat.node))?;
+        let node = &mut self.nodes[key];
+        let (expected, next_id) =
+            (node.last_reply.response_id, beat.response_id.wrapping_add(1) & i32::MAX);
+        if next_id == expected {
+            node.last_heard = now;
+            let repeat = node.last_reply.clone();
+            // A node takes any reply to mean that the exits in its request have arrived.
+            let is_fresh_exit = |report: &ContainerReport| {
+                report.exit.is_some() && node.containers.contains_key(&report.id)
+            };
+            let exits = beat.containers.into_iter().filter(is_fresh_exit).collect();
+            self.take_reports(now, key, exits);
+            return Ok(repeat);
+        }
+        if beat.response_id != expected {
+            return Err(format!(
+                "node {} sent response id {}, not {expected}",
+                beat.node, beat.response_id
+            ));
+        }
+
+        let state = if beat.health.is_healthy { NodeState::Running } else { NodeState::Unhealthy };
+        (node.last_heard, node.health, node.utilization) = (now, beat.health, beat.utilization);
+        self.set_node_state(now, key, state);
+        if self.take_reports(now, key, beat.containers) < self.nodes[key].containers.len() {
+            self.abort_missing(now, key);
+        }
+
+        let node = &mut self.nodes[key];
+        node.last_reply =
+            HeartbeatReply { response_id: next_id, ..std::mem::take(&mut node.next_reply) };
+        if !node.takes_grants && node.state == NodeState::Running {
+            node.takes_grants = true;
+            self.scheduler.set_takes_grants(key, true);
+        }
+        Ok(node.last_reply.clone())
+    }
+
+    /// If the count that it returns is that of the node's containers, none of them is missing.
+    pub(crate) fn take_reports(
+        &mut self,
+        now: Timestamp,
+        key: NodeKey,
+        mut reports: Vec<ContainerReport>,
+    ) -> usize {
+        self.nodes[key].heartbeats += 1;
+        // A master's exit can end containers that are listed as running, which must not be counted.
+        reports.sort_by_key(|report| report.exit.is_none());
+        let mut running = 0;
+        for ContainerReport { id, exit } in reports {
+            let node = &mut self.nodes[key];
+            let in_heartbeat = node.heartbeats;
+            match (node.containers.get_mut(&id), exit) {
+                (Some(sighting), None) => {
+                    let is_repeat = matches!(sighting, Sighting::Running { in_heartbeat: last } if *last == in_heartbeat);
+                    running += usize::from(!is_repeat);
+                    *sighting = Sighting::Running { in_heartbeat };
+                }
+                (Some(_), Some(exit)) => {
+                    node.unacknowledged.insert(id);
+                    self.end_container(now, id, exit, Some(key));
+                }
+                (None, Some(_)) if node.unacknowledged.contains(&id) => {}
+                (None, exit) => {
+                    let reply = &mut node.next_reply;
+                    if exit.is_some() { &mut reply.forget } else { &mut reply.stop }.push(id);
+                    self.note_application_on(key, id.application());
+                }
+            }
+        }
+        running
+    }
+
+    fn abort_missing(&mut self, now: Timestamp, key: NodeKey) {
+        let latest = self.nodes[key].heartbeats;
+        self.abort_containers(now, key, "The node no longer reports the container.", |_, sighting| {
+            matches!(sighting, Sighting::Running { in_heartbeat } if in_heartbeat != latest)
+        });
+        self.abort_containers(
+            now,
+            key,
+            "The container expired, since it was never started.",
+            |_, sighting| matches!(sighting, Sighting::Awaited { until } if until < now),
+        );
+    }
+}

@@ -1,0 +1,129 @@
+//! The ResourceManager's state, and every rule by which it changes. Pure: no I/O, no clock.
+//!
+//! Each input is a method that takes the time. What the outside world must do about it is left in
+//! [`ResourceManager::take_effects`]. After any inputs, call [`ResourceManager::advance`].
+
+mod application;
+mod attempts;
+mod commit;
+mod containers;
+mod effect;
+mod error;
+mod explain;
+mod heartbeat;
+mod master;
+mod nodes;
+mod records;
+mod recovery;
+mod submission;
+mod time;
+mod views;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use creel_model::{ApplicationId, NodeId, Timestamp};
+use creel_scheduler::{NodeKey, QueueTree, Rules, Scheduler};
+use slotmap::SlotMap;
+
+pub use commit::{Commit, CommitId, Durability, Write};
+pub use containers::{FinishedContainer, GrantedContainer};
+pub use effect::{Effect, Event, MasterLaunch};
+pub use error::RmError;
+pub use heartbeat::{ContainerReport, Health, Heartbeat, HeartbeatReply, Usage, Utilization};
+pub use master::{AllocateReply, AllocateRequest, Finish, MasterAddress, Welcome};
+pub use nodes::{NodeInfo, NodeRegistration, NodeState};
+pub use records::*;
+pub use views::*;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub rules: Rules,
+    pub node_expiry: Duration,
+    pub master_expiry: Duration,
+    /// How long a granted container may stay unstarted.
+    pub grant_expiry: Duration,
+    /// A node takes no grants once it has missed this many heartbeats.
+    pub missed_heartbeats: u32,
+    /// How long after the start the largest ask is not yet capped by the largest node.
+    pub nodes_join_within: Duration,
+    pub default_max_attempts: u32,
+    pub global_max_attempts: u32,
+    pub max_priority: i32,
+    pub max_completed_applications: usize,
+    pub max_tags: usize,
+    pub max_tag_bytes: usize,
+    pub max_diagnostics_bytes: usize,
+}
+
+impl Settings {
+    /// Hadoop's defaults.
+    pub fn new(rules: Rules) -> Self {
+        Self {
+            rules,
+            node_expiry: Duration::from_mins(10),
+            master_expiry: Duration::from_mins(15),
+            grant_expiry: Duration::from_mins(10),
+            missed_heartbeats: 2,
+            nodes_join_within: Duration::from_secs(10),
+            default_max_attempts: 2,
+            global_max_attempts: 2,
+            max_priority: 0,
+            max_completed_applications: 1000,
+            max_tags: 10,
+            max_tag_bytes: 100,
+            max_diagnostics_bytes: 64 * 1024,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ResourceManager {
+    settings: Settings,
+    /// Also the first half of every application id that it makes.
+    started_at: Timestamp,
+    last_application_number: i32,
+    scheduler: Scheduler,
+    applications: BTreeMap<ApplicationId, application::Application>,
+    /// Applications that are over, oldest first.
+    completed: VecDeque<ApplicationId>,
+    counters: Counters,
+    nodes: SlotMap<NodeKey, nodes::Node>,
+    node_keys: BTreeMap<NodeId, NodeKey>,
+    commits: commit::Commits,
+    effects: Vec<Effect>,
+    next_sweep: Timestamp,
+    /// The last pass ran out of budget.
+    is_pass_due: bool,
+}
+
+impl ResourceManager {
+    /// `epoch` must be above that of every earlier run whose containers may still exist.
+    pub fn new(now: Timestamp, settings: Settings, queues: Arc<QueueTree>, epoch: u32) -> Self {
+        Self {
+            scheduler: Scheduler::new(settings.rules.clone(), queues, epoch),
+            settings,
+            started_at: now,
+            last_application_number: 0,
+            applications: BTreeMap::new(),
+            completed: VecDeque::new(),
+            counters: Counters::default(),
+            nodes: SlotMap::with_key(),
+            node_keys: BTreeMap::new(),
+            commits: commit::Commits::default(),
+            effects: Vec::new(),
+            next_sweep: now,
+            is_pass_due: false,
+        }
+    }
+
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    /// In the order in which they arose. Commits must be applied in that order.
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+}

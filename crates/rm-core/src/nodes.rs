@@ -1,0 +1,323 @@
+//! Nodes joining, leaving and changing state.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use creel_model::{
+    ApplicationId, ContainerExit, ContainerId, ExitStatus, MAX_AMOUNT, Name, NodeId, Partition,
+    Resources, Timestamp,
+};
+use creel_scheduler::{NodeKey, NodeSpec};
+
+use crate::{ContainerReport, Effect, Event, Health, HeartbeatReply, ResourceManager, Utilization};
+
+const MAX_NODES: usize = 200_000;
+/// A node on a port of the kernel's choosing comes back under a new id each time.
+const MAX_INACTIVE_NODES: usize = 20_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeInfo {
+    pub id: NodeId,
+    pub http_port: u16,
+    pub rack: Name,
+    pub version: Name,
+}
+
+impl NodeInfo {
+    pub fn http_address(&self) -> String {
+        format!("{}:{}", self.id.host, self.http_port)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeState {
+    Running,
+    Unhealthy,
+    /// It stopped sending heartbeats.
+    Lost,
+    /// It said goodbye.
+    Shutdown,
+}
+
+impl NodeState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "RUNNING",
+            Self::Unhealthy => "UNHEALTHY",
+            Self::Lost => "LOST",
+            Self::Shutdown => "SHUTDOWN",
+        }
+    }
+
+    /// It is expected to send heartbeats.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Running | Self::Unhealthy)
+    }
+
+    /// It may hold containers.
+    pub fn is_usable(self) -> bool {
+        self == Self::Running
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeRegistration {
+    pub info: NodeInfo,
+    pub capacity: Resources,
+    pub health: Health,
+    /// What it holds from before.
+    pub containers: Vec<ContainerReport>,
+    pub applications: Vec<ApplicationId>,
+}
+
+/// What a node has said about a container of the ledger's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Sighting {
+    Awaited { until: Timestamp },
+    Running { in_heartbeat: u64 },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub(crate) info: Arc<NodeInfo>,
+    pub(crate) capacity: Resources,
+    pub(crate) partition: Partition,
+    pub(crate) state: NodeState,
+    pub(crate) health: Health,
+    pub(crate) utilization: Utilization,
+    pub(crate) last_heard: Timestamp,
+    pub(crate) heartbeats: u64,
+    pub(crate) takes_grants: bool,
+    pub(crate) containers: BTreeMap<ContainerId, Sighting>,
+    /// Finished containers whose masters have not heard yet.
+    pub(crate) unacknowledged: BTreeSet<ContainerId>,
+    /// Live applications that have had containers here.
+    pub(crate) applications: BTreeSet<ApplicationId>,
+    pub(crate) last_reply: HeartbeatReply,
+    pub(crate) next_reply: HeartbeatReply,
+}
+
+impl Node {
+    pub(crate) fn expect(&mut self, id: ContainerId, until: Timestamp) {
+        self.containers.insert(id, Sighting::Awaited { until });
+    }
+
+    pub(crate) fn untrack(&mut self, id: ContainerId) {
+        self.containers.remove(&id);
+    }
+
+    pub(crate) fn has_started(&self, id: ContainerId) -> bool {
+        matches!(self.containers.get(&id), Some(Sighting::Running { .. }))
+    }
+
+    pub(crate) fn acknowledge(&mut self, id: ContainerId) {
+        if self.unacknowledged.remove(&id) {
+            self.next_reply.forget.push(id);
+        }
+    }
+
+    pub(crate) fn end_application(&mut self, id: ApplicationId) {
+        self.applications.remove(&id);
+        self.unacknowledged.retain(|container| container.application() != id);
+        if self.state.is_active() {
+            self.next_reply.ended_applications.insert(id);
+        }
+    }
+
+    pub(crate) fn spec(&self) -> NodeSpec {
+        let NodeInfo { id, rack, .. } = &*self.info;
+        NodeSpec {
+            host: id.host.clone(),
+            rack: rack.clone(),
+            partition: self.partition.clone(),
+            capacity: self.capacity.clone(),
+        }
+    }
+}
+
+impl ResourceManager {
+    /// A node that is known already keeps the containers that it reports, and loses the others.
+    /// The error is the reason why the node must shut down.
+    pub fn register_node(
+        &mut self,
+        now: Timestamp,
+        registration: NodeRegistration,
+    ) -> Result<(), String> {
+        self.check_registration(&registration)?;
+        let NodeRegistration { info, capacity, health, containers, applications } = registration;
+        let key =
+            self.node_keys.get(&info.id).copied().unwrap_or_else(|| self.add_node(now, &info));
+        self.stop_granting(key);
+        let node = &mut self.nodes[key];
+        let state = if health.is_healthy { NodeState::Running } else { NodeState::Unhealthy };
+        (node.info, node.capacity, node.health, node.last_heard) =
+            (Arc::new(info), capacity, health, now);
+        // Whatever it missed, it will be told again when it reports it.
+        (node.last_reply, node.next_reply) = Default::default();
+        node.unacknowledged.clear();
+
+        let reported: BTreeSet<ContainerId> = containers.iter().map(|report| report.id).collect();
+        self.abort_containers(now, key, "The node came back without the container.", |id, _| {
+            !reported.contains(&id)
+        });
+        self.set_node_state(now, key, state);
+        self.update_scheduler_node(key);
+        self.take_reports(now, key, containers);
+        for id in applications {
+            self.note_application_on(key, id);
+        }
+        Ok(())
+    }
+
+    fn check_registration(&self, registration: &NodeRegistration) -> Result<(), String> {
+        let (rules, id) = (&self.settings.rules, &registration.info.id);
+        let offered = rules.types.describe(&registration.capacity);
+        let least: Resources =
+            [rules.minimum.memory_mb(), rules.minimum.vcores()].into_iter().collect();
+        if !least.fits_in(&registration.capacity) {
+            let least = rules.types.describe(&least);
+            return Err(format!(
+                "node {id} offers {offered}, which is below the minimum allocation, {least}"
+            ));
+        }
+        // Only a node with more than its part of the 64 bits can be the one too many.
+        let is_huge = |capacity: &Resources| {
+            capacity.iter().any(|(_, amount)| amount > MAX_AMOUNT / 2 / MAX_NODES as u64)
+        };
+        let others =
+            self.nodes.values().filter(|node| node.state.is_active() && node.info.id != *id);
+        let total =
+            || others.map(|node| &node.capacity).sum::<Resources>().plus(&registration.capacity);
+        if is_huge(&registration.capacity)
+            && total().iter().any(|(_, amount)| amount > MAX_AMOUNT / 2)
+        {
+            return Err(format!(
+                "node {id} offers {offered}, which would take the cluster's total past 62 bits"
+            ));
+        }
+        if self.nodes.len() >= MAX_NODES && !self.node_keys.contains_key(id) {
+            return Err(format!("the cluster has {MAX_NODES} nodes, which is the limit"));
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self, now: Timestamp, info: &NodeInfo) -> NodeKey {
+        let key = self.nodes.insert(Node {
+            info: Arc::new(info.clone()),
+            capacity: Resources::zero(),
+            partition: Partition::DEFAULT,
+            state: NodeState::Shutdown,
+            health: Health::default(),
+            utilization: Utilization::default(),
+            last_heard: now,
+            heartbeats: 0,
+            takes_grants: false,
+            containers: BTreeMap::new(),
+            unacknowledged: BTreeSet::new(),
+            applications: BTreeSet::new(),
+            last_reply: HeartbeatReply::default(),
+            next_reply: HeartbeatReply::default(),
+        });
+        self.node_keys.insert(info.id.clone(), key);
+        key
+    }
+
+    pub fn unregister_node(&mut self, now: Timestamp, id: &NodeId) {
+        if let Some(key) =
+            self.node_keys.get(id).copied().filter(|key| self.nodes[*key].state.is_active())
+        {
+            self.set_node_state(now, key, NodeState::Shutdown);
+        }
+    }
+
+    /// The node has files of this application's. It is told to remove them when that is over.
+    pub(crate) fn note_application_on(&mut self, key: NodeKey, id: ApplicationId) {
+        match self.applications.get_mut(&id).filter(|_| self.scheduler.leaf_of(id).is_some()) {
+            Some(application) => {
+                application.nodes.insert(key);
+                self.nodes[key].applications.insert(id);
+            }
+            None => self.nodes[key].end_application(id),
+        }
+    }
+
+    pub(crate) fn set_node_state(&mut self, now: Timestamp, key: NodeKey, state: NodeState) {
+        let node = &mut self.nodes[key];
+        if std::mem::replace(&mut node.state, state) == state {
+            return;
+        }
+        let id = node.info.id.clone();
+        if !state.is_usable() {
+            self.stop_granting(key);
+            let why = format!("Container released on a node that is {}: {id}", state.name());
+            self.abort_containers(now, key, &why, |_, _| true);
+        }
+        self.update_scheduler_node(key);
+        let view = self.node_view(key);
+        for application in &self.nodes[key].applications {
+            if let Some(application) = self.applications.get_mut(application) {
+                application.updated_nodes.insert(id.clone(), view.clone());
+            }
+        }
+        self.effects.push(Effect::Event(Event::NodeChanged { node: id, state }));
+    }
+
+    /// The scheduler has exactly the usable nodes, as they are described here.
+    pub(crate) fn update_scheduler_node(&mut self, key: NodeKey) {
+        let node = &self.nodes[key];
+        match (node.state.is_usable(), self.scheduler.node(key).is_some()) {
+            (true, true) => {
+                self.scheduler.change_node(key, node.spec(), node.containers.keys().copied())
+            }
+            (true, false) => self.scheduler.add_node(key, node.spec()),
+            (false, _) => self.scheduler.remove_node(key),
+        }
+    }
+
+    pub(crate) fn stop_granting(&mut self, key: NodeKey) {
+        self.nodes[key].takes_grants = false;
+        self.scheduler.set_takes_grants(key, false);
+    }
+
+    pub(crate) fn abort_containers(
+        &mut self,
+        now: Timestamp,
+        key: NodeKey,
+        why: &str,
+        is_lost: impl Fn(ContainerId, Sighting) -> bool,
+    ) {
+        let lost =
+            self.nodes[key].containers.iter().filter(|(id, sighting)| is_lost(**id, **sighting));
+        for id in lost.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.end_container(now, id, ContainerExit::new(ExitStatus::ABORTED, why), None);
+        }
+    }
+
+    pub(crate) fn sweep_nodes(&mut self, now: Timestamp) {
+        let overdue_after =
+            self.settings.rules.heartbeat_interval.saturating_mul(self.settings.missed_heartbeats);
+        let (mut overdue, mut lost, mut inactive) = (Vec::new(), Vec::new(), Vec::new());
+        for (key, node) in &self.nodes {
+            match now.since(node.last_heard) {
+                _ if !node.state.is_active() => inactive.push((node.last_heard, key)),
+                silence if silence > self.settings.node_expiry => lost.push(key),
+                silence if silence > overdue_after && node.takes_grants => overdue.push(key),
+                _ => {}
+            }
+        }
+        for key in overdue {
+            self.stop_granting(key);
+        }
+        for key in lost {
+            self.set_node_state(now, key, NodeState::Lost);
+        }
+        if let Some(excess) =
+            inactive.len().checked_sub(MAX_INACTIVE_NODES).filter(|excess| *excess > 0)
+        {
+            inactive.sort_unstable();
+            for node in inactive[..excess].iter().filter_map(|(_, key)| self.nodes.remove(*key)) {
+                self.node_keys.remove(&node.info.id);
+            }
+        }
+    }
+}

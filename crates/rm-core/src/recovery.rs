@@ -1,0 +1,62 @@
+//! Taking up stored applications after a restart.
+
+use creel_model::{ApplicationId, ExitStatus, Timestamp};
+
+use crate::application::{Application, Stored};
+use crate::attempts::{Attempt, Stage};
+use crate::{ApplicationRecord, AttemptRecord, ResourceManager};
+
+impl ResourceManager {
+    /// Ended applications can be read again, and live ones go on with a new attempt. Containers
+    /// from before are stopped as their nodes report them.
+    pub fn recover(
+        &mut self,
+        now: Timestamp,
+        applications: Vec<ApplicationRecord>,
+        mut attempts: Vec<AttemptRecord>,
+    ) {
+        for record in applications {
+            let stored = if record.ending.is_some() { Stored::Ending } else { Stored::Submission };
+            self.applications.insert(record.submission.id, Application::new(record, stored));
+        }
+        attempts.sort_by_key(|record| record.id);
+        for record in attempts {
+            if let Some(application) = self.applications.get_mut(&record.id.application) {
+                application.attempts.push(Attempt::new(record, Stage::Closed));
+            }
+        }
+        let ended_at =
+            |application: &Application| application.record.ending.as_ref().map(|ending| ending.at);
+        let mut order: Vec<_> = self
+            .applications
+            .iter()
+            .map(|(id, application)| (ended_at(application), *id))
+            .collect();
+        order.sort_unstable();
+        for (ended_at, id) in order {
+            match ended_at {
+                Some(_) => self.retire(id),
+                None => self.resume(now, id),
+            }
+        }
+    }
+
+    fn resume(&mut self, now: Timestamp, id: ApplicationId) {
+        self.counters.submitted += 1;
+        if let Err(refusal) = self.enter_queue(now, id) {
+            return self.refuse(now, id, &refusal);
+        }
+        let Some(last) =
+            self.applications.get_mut(&id).and_then(|application| application.attempts.last_mut())
+        else {
+            return self.start_attempt(now, id);
+        };
+        // Its end is decided again, since the store may hold it without what followed from it.
+        let (status, diagnostics) = match last.record.ending.take() {
+            Some(ending) => (last.record.master_exit, ending.diagnostics.to_string()),
+            None => (ExitStatus::ABORTED, "The ResourceManager was restarted.".to_owned()),
+        };
+        let attempt = last.record.id;
+        self.fail_attempt(now, attempt, status, diagnostics);
+    }
+}

@@ -1,0 +1,169 @@
+//! From a new id to an application in its queue.
+
+use std::sync::Arc;
+
+use creel_model::{ApplicationId, Resources, Timestamp};
+use creel_scheduler::{Ask, Place, QueueId, Refusal};
+
+use crate::application::{Application, Stored};
+use crate::commit::Step;
+use crate::error::bounded;
+use crate::{
+    ApplicationRecord, Durability, Effect, Ending, Event, ResourceManager, RmError, Submission,
+};
+
+const MAX_TEXT_BYTES: usize = 64 * 1024;
+/// Hadoop cuts a longer type short.
+const MAX_KIND_CHARS: usize = 20;
+const MASTER_PRIORITY: i32 = 0;
+
+impl ResourceManager {
+    pub fn new_application(&mut self) -> ApplicationId {
+        self.last_application_number = self.last_application_number.wrapping_add(1);
+        ApplicationId { cluster: self.started_at.0, number: self.last_application_number }
+    }
+
+    pub(crate) fn nodes_have_joined(&self, now: Timestamp) -> bool {
+        now.since(self.started_at) >= self.settings.nodes_join_within
+    }
+
+    pub fn largest_container(&self, now: Timestamp, queue: QueueId) -> Resources {
+        self.scheduler.largest_container(&self.scheduler.tree()[queue], self.nodes_have_joined(now))
+    }
+
+    /// Safe to repeat. The application exists once its record is durable, and not before.
+    pub fn submit(
+        &mut self,
+        now: Timestamp,
+        mut submission: Submission,
+        context: Arc<[u8]>,
+    ) -> Result<Durability, RmError> {
+        let id = submission.id;
+        if let Some(earlier) = self.applications.get(&id) {
+            return match earlier.stored {
+                _ if earlier.record.submission.user != submission.user => Err(RmError::Invalid(
+                    format!("{id} has been submitted already, by another user"),
+                )),
+                Stored::Nothing => Ok(Durability::Pending),
+                Stored::Submission | Stored::Ending => Ok(Durability::Stored),
+            };
+        }
+        self.tidy_text(&mut submission)?;
+        tidy_master(&mut submission)?;
+
+        // A queue that will refuse it does so after the commit, as in Hadoop.
+        let tree = self.scheduler.tree();
+        let leaf = self.scheduler.find_leaf(&submission.queue).ok();
+        let queue = leaf.unwrap_or(&tree[QueueId::ROOT]);
+        if let Some(partition) = &submission.partition {
+            self.scheduler.check_label(queue, partition)?;
+        }
+        let master = submission.master.as_deref().unwrap_or_default();
+        self.scheduler.check_asks(queue, master, self.nodes_have_joined(now))?;
+
+        let record = ApplicationRecord {
+            queue: leaf.map_or_else(|| submission.queue.as_str().into(), |leaf| leaf.path.clone()),
+            priority: submission
+                .priority
+                .unwrap_or(queue.policy.default_application_priority)
+                .min(self.settings.max_priority),
+            submitted_at: now,
+            launched_at: None,
+            expires_at: submission.lifetime.map(|lifetime| now + lifetime),
+            ending: None,
+            submission: Arc::new(submission),
+            context,
+        };
+        self.applications.insert(id, Application::new(record, Stored::Nothing));
+        self.save(Step::Submit(id));
+        Ok(Durability::Pending)
+    }
+
+    fn tidy_text(&self, submission: &mut Submission) -> Result<(), RmError> {
+        bounded("application's name", &submission.name, MAX_TEXT_BYTES)?;
+        bounded("queue's name", &submission.queue, MAX_TEXT_BYTES)?;
+        for acl in [&submission.view_acl, &submission.modify_acl].into_iter().flatten() {
+            bounded("application's ACL", acl, MAX_TEXT_BYTES)?;
+        }
+        let (tags, max_tags) = (submission.tags.len(), self.settings.max_tags);
+        if tags > max_tags {
+            return Err(RmError::Invalid(format!(
+                "The application has {tags} tags, and the limit is {max_tags} (yarn.resourcemanager.application.max-tags)"
+            )));
+        }
+        for tag in &submission.tags {
+            bounded(
+                "tag (yarn.resourcemanager.application.max-tag.length)",
+                tag,
+                self.settings.max_tag_bytes,
+            )?;
+        }
+        submission.tags = submission.tags.iter().map(|tag| tag.to_lowercase()).collect();
+        submission.kind = submission.kind.chars().take(MAX_KIND_CHARS).collect();
+        Ok(())
+    }
+
+    pub(crate) fn on_submission_stored(&mut self, now: Timestamp, id: ApplicationId) {
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        application.stored = Stored::Submission;
+        self.counters.submitted += 1;
+        match self.check_entry(id).and_then(|()| self.enter_queue(now, id)) {
+            Ok(()) => self.start_attempt(now, id),
+            Err(refusal) => self.refuse(now, id, &refusal),
+        }
+    }
+
+    fn check_entry(&self, id: ApplicationId) -> Result<(), Refusal> {
+        let record = &self.applications[&id].record;
+        self.scheduler
+            .check_entry(self.scheduler.find_leaf(&record.queue)?, &record.submission.user)?;
+        self.scheduler.check_cluster_entry()
+    }
+
+    pub(crate) fn enter_queue(&mut self, now: Timestamp, id: ApplicationId) -> Result<(), Refusal> {
+        let record = &self.applications[&id].record;
+        let (leaf, user) =
+            (self.scheduler.find_leaf(&record.queue)?.id, record.submission.user.clone());
+        self.scheduler.add_application(now, id, user.clone(), leaf, record.priority);
+        self.effects.push(Effect::Event(Event::Accepted {
+            application: id,
+            user,
+            queue: record.queue.clone(),
+        }));
+        Ok(())
+    }
+
+    pub(crate) fn refuse(&mut self, now: Timestamp, id: ApplicationId, refusal: &Refusal) {
+        let user = &self.applications[&id].record.submission.user;
+        let diagnostics =
+            self.trim(format!("Application {id} of user {user} was refused: {refusal}."));
+        self.end_application(now, id, Ending::failed(now, diagnostics));
+    }
+}
+
+/// Whatever the client wrote, the master is one container, of the size on its line for anywhere.
+fn tidy_master(submission: &mut Submission) -> Result<(), RmError> {
+    let Some(lines) = &mut submission.master else { return Ok(()) };
+    let mut anywhere = lines.iter().filter(|line| line.place == Place::Anywhere);
+    let whole = match (anywhere.next(), anywhere.next()) {
+        (Some(only), None) => only.clone(),
+        (None, _) => {
+            return Err(RmError::MasterRequest("the master needs a request for the place *"));
+        }
+        (Some(_), Some(_)) => {
+            return Err(RmError::MasterRequest(
+                "the master may have only one request for the place *",
+            ));
+        }
+    };
+    let partition = whole.partition.clone().or(submission.partition.clone());
+    for line in lines {
+        *line = Ask {
+            place: line.place.clone(),
+            is_relaxed: line.is_relaxed,
+            partition: partition.clone(),
+            ..Ask::anywhere(MASTER_PRIORITY, whole.size.clone(), 1)
+        };
+    }
+    Ok(())
+}

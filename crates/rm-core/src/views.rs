@@ -1,0 +1,380 @@
+//! Copies of the state for readers, who encode them on their own threads.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use creel_model::{
+    ApplicationId, AttemptId, ContainerId, Name, NodeId, Partition, Resources, Timestamp,
+};
+use creel_scheduler::{ApplicationUsage, NodeKey, PartitionUsage};
+
+use crate::application::{Application, Stored};
+use crate::attempts::{Attempt, Stage};
+use crate::records::add_seconds;
+use crate::{
+    ApplicationRecord, AttemptRecord, EndState, Ending, FinalStatus, GrantedContainer, Health,
+    MasterAddress, NodeInfo, NodeState, ResourceManager, ResourceSeconds, RmError, Utilization,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApplicationState {
+    /// Stored, and about to be refused by its queue.
+    Submitted,
+    Accepted,
+    Running,
+    Finished,
+    Failed,
+    Killed,
+}
+
+impl ApplicationState {
+    pub const ALL: [Self; 6] = [
+        Self::Submitted,
+        Self::Accepted,
+        Self::Running,
+        Self::Finished,
+        Self::Failed,
+        Self::Killed,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Submitted => "SUBMITTED",
+            Self::Accepted => "ACCEPTED",
+            Self::Running => "RUNNING",
+            Self::Finished => "FINISHED",
+            Self::Failed => "FAILED",
+            Self::Killed => "KILLED",
+        }
+    }
+}
+
+impl From<EndState> for ApplicationState {
+    fn from(state: EndState) -> Self {
+        match state {
+            EndState::Finished => Self::Finished,
+            EndState::Failed => Self::Failed,
+            EndState::Killed => Self::Killed,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptState {
+    Scheduled,
+    Allocated,
+    Launched,
+    Running,
+    Finishing,
+    Ended(EndState),
+}
+
+impl AttemptState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scheduled => "SCHEDULED",
+            Self::Allocated => "ALLOCATED",
+            Self::Launched => "LAUNCHED",
+            Self::Running => "RUNNING",
+            Self::Finishing => "FINISHING",
+            Self::Ended(state) => state.name(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct AttemptView {
+    pub record: AttemptRecord,
+    pub state: AttemptState,
+    pub address: Option<MasterAddress>,
+    pub progress: f32,
+}
+
+#[derive(Clone, Debug)]
+pub struct ApplicationView {
+    /// Its ending is here only once that is durable.
+    pub record: ApplicationRecord,
+    pub state: ApplicationState,
+    pub diagnostics: Name,
+    pub attempt: Option<AttemptView>,
+    /// `None` once it holds nothing for good.
+    pub usage: Option<ApplicationUsage>,
+    pub resource_seconds: ResourceSeconds,
+}
+
+impl ApplicationView {
+    pub fn final_status(&self) -> FinalStatus {
+        self.record.ending.as_ref().map_or(FinalStatus::Undefined, |ending| ending.final_status)
+    }
+
+    pub fn progress(&self) -> f32 {
+        match self.state {
+            ApplicationState::Finished | ApplicationState::Killed => 1.0,
+            _ => self.attempt.as_ref().map_or(0.0, |attempt| attempt.progress),
+        }
+    }
+}
+
+/// Which applications a reader wants. An empty list or `None` lets all through.
+#[derive(Clone, Debug, Default)]
+pub struct ApplicationFilter {
+    pub states: Option<Vec<ApplicationState>>,
+    pub final_status: Option<FinalStatus>,
+    pub users: Vec<String>,
+    /// Each is a leaf or a parent, by name or by path.
+    pub queues: Vec<String>,
+    pub kinds: Vec<String>,
+    /// Any one of them is enough.
+    pub tags: Vec<String>,
+    pub name: Option<String>,
+    pub started: Option<RangeInclusive<i64>>,
+    pub finished: Option<RangeInclusive<i64>>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeView {
+    pub info: Arc<NodeInfo>,
+    pub state: NodeState,
+    pub partition: Partition,
+    pub capacity: Resources,
+    pub used: Resources,
+    pub containers: usize,
+    pub health: Health,
+    pub utilization: Utilization,
+}
+
+/// Applications since the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub submitted: u64,
+    pub completed: u64,
+    pub failed: u64,
+    pub killed: u64,
+}
+
+/// Every figure covers every partition.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterView {
+    pub counters: Counters,
+    pub pending_applications: u64,
+    pub running_applications: u64,
+    pub total: Resources,
+    pub usage: PartitionUsage,
+    pub utilized_mb: i64,
+    pub utilized_cores: f32,
+    pub nodes: NodeCounts,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeCounts(BTreeMap<NodeState, usize>);
+
+impl NodeCounts {
+    pub fn of(&self, state: NodeState) -> usize {
+        self.0.get(&state).copied().unwrap_or(0)
+    }
+
+    pub fn active(&self) -> usize {
+        self.0.iter().filter(|(state, _)| state.is_active()).map(|(_, count)| count).sum()
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.values().sum()
+    }
+}
+
+impl Application {
+    fn durable_ending(&self) -> Option<&Ending> {
+        self.record.ending.as_ref().filter(|_| self.stored == Stored::Ending)
+    }
+
+    pub(crate) fn state(&self) -> ApplicationState {
+        match (self.durable_ending(), self.attempts.last()) {
+            (Some(ending), _) => ending.state.into(),
+            (None, Some(attempt)) if attempt.address.is_some() => ApplicationState::Running,
+            (None, Some(_)) => ApplicationState::Accepted,
+            (None, None) => ApplicationState::Submitted,
+        }
+    }
+}
+
+impl Attempt {
+    fn view(&self) -> AttemptView {
+        let state = match (&self.stage, &self.record.ending) {
+            (Stage::AwaitingContainer, _) => AttemptState::Scheduled,
+            (Stage::Granted, _) => AttemptState::Allocated,
+            (Stage::Launched, _) => AttemptState::Launched,
+            (Stage::Registered(_), _) => AttemptState::Running,
+            (Stage::Unregistered, _) => AttemptState::Finishing,
+            (Stage::Closed, ending) => {
+                AttemptState::Ended(ending.as_ref().map_or(EndState::Failed, |ending| ending.state))
+            }
+        };
+        AttemptView {
+            record: self.record.clone(),
+            state,
+            address: self.address.clone(),
+            progress: self.progress,
+        }
+    }
+}
+
+impl ResourceManager {
+    pub fn application(
+        &self,
+        now: Timestamp,
+        id: ApplicationId,
+    ) -> Result<ApplicationView, RmError> {
+        Ok(self.application_view(now, self.known(id)?))
+    }
+
+    /// Oldest first.
+    pub fn applications(&self, now: Timestamp, filter: &ApplicationFilter) -> Vec<ApplicationView> {
+        let known =
+            self.applications.values().filter(|application| application.stored != Stored::Nothing);
+        let wanted = known.filter(|application| self.passes(application, filter));
+        wanted
+            .take(filter.limit.unwrap_or(usize::MAX))
+            .map(|application| self.application_view(now, application))
+            .collect()
+    }
+
+    fn passes(&self, application: &Application, filter: &ApplicationFilter) -> bool {
+        fn any_of(wanted: &[String], matches: impl Fn(&str) -> bool) -> bool {
+            wanted.is_empty() || wanted.iter().any(|wanted| matches(wanted))
+        }
+        let (record, ending) = (&application.record, application.durable_ending());
+        let submission = &record.submission;
+        let is_in_queue = |name: &str| {
+            let path = self.scheduler.tree().find(name).map_or(name, |queue| &queue.path);
+            record
+                .queue
+                .strip_prefix(path)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        filter.states.as_ref().is_none_or(|states| states.contains(&application.state()))
+            && filter.final_status.is_none_or(|status| {
+                status == ending.map_or(FinalStatus::Undefined, |ending| ending.final_status)
+            })
+            && any_of(&filter.users, |user| user == &*submission.user)
+            && any_of(&filter.queues, is_in_queue)
+            && any_of(&filter.kinds, |kind| kind.eq_ignore_ascii_case(&submission.kind))
+            && any_of(&filter.tags, |tag| submission.tags.contains(&tag.to_lowercase()))
+            && filter.name.as_ref().is_none_or(|name| *name == submission.name)
+            && filter.started.as_ref().is_none_or(|range| range.contains(&record.submitted_at.0))
+            && filter
+                .finished
+                .as_ref()
+                .is_none_or(|range| range.contains(&ending.map_or(0, |ending| ending.at.0)))
+    }
+
+    fn application_view(&self, now: Timestamp, application: &Application) -> ApplicationView {
+        let (id, state) = (application.id(), application.state());
+        let record = ApplicationRecord {
+            ending: application.durable_ending().cloned(),
+            ..application.record.clone()
+        };
+        let mut resource_seconds = self.unmetered(now, application);
+        for attempt in &application.attempts {
+            add_seconds(&mut resource_seconds, &attempt.record.resource_seconds);
+        }
+        let diagnostics = match &record.ending {
+            Some(ending) => ending.diagnostics.clone(),
+            None if state == ApplicationState::Accepted || record.submission.is_unmanaged() => {
+                self.waiting_line(now, id).unwrap_or_default().into()
+            }
+            None => Name::default(),
+        };
+        let attempt = application.attempts.last().map(Attempt::view);
+        ApplicationView {
+            record,
+            state,
+            diagnostics,
+            attempt,
+            usage: self.scheduler.application_usage(id),
+            resource_seconds,
+        }
+    }
+
+    /// Oldest first.
+    pub fn attempts(&self, id: ApplicationId) -> Result<Vec<AttemptView>, RmError> {
+        Ok(self.known(id)?.attempts.iter().map(Attempt::view).collect())
+    }
+
+    pub fn attempt(&self, id: AttemptId) -> Result<AttemptView, RmError> {
+        let attempt =
+            self.known(id.application)?.attempts.iter().rfind(|attempt| attempt.record.id == id);
+        attempt.map(Attempt::view).ok_or(RmError::UnknownAttempt(id))
+    }
+
+    /// What an attempt holds now, inherited containers included.
+    pub fn containers(&self, id: AttemptId) -> Result<Vec<GrantedContainer>, RmError> {
+        let is_alive =
+            self.attempt(id).map(|attempt| !matches!(attempt.state, AttemptState::Ended(_)))?;
+        let held = self.scheduler.containers(id.application).filter(|_| is_alive);
+        Ok(held.map(|container| self.describe(container)).collect())
+    }
+
+    pub fn container(&self, id: ContainerId) -> Result<GrantedContainer, RmError> {
+        self.known(id.application())?;
+        self.scheduler
+            .container(id)
+            .map(|container| self.describe(container))
+            .ok_or(RmError::UnknownContainer(id))
+    }
+
+    pub fn nodes(&self, is_wanted: impl Fn(NodeState) -> bool) -> Vec<NodeView> {
+        self.node_keys
+            .values()
+            .filter(|key| is_wanted(self.nodes[**key].state))
+            .map(|key| self.node_view(*key))
+            .collect()
+    }
+
+    pub fn node(&self, id: &NodeId) -> Option<NodeView> {
+        self.node_keys.get(id).map(|key| self.node_view(*key))
+    }
+
+    pub(crate) fn node_view(&self, key: NodeKey) -> NodeView {
+        let node = &self.nodes[key];
+        NodeView {
+            info: Arc::clone(&node.info),
+            state: node.state,
+            partition: node.partition.clone(),
+            capacity: node.capacity.clone(),
+            used: self.scheduler.used_on(key),
+            containers: node.containers.len(),
+            health: node.health.clone(),
+            utilization: node.utilization,
+        }
+    }
+
+    pub fn node_counts(&self) -> NodeCounts {
+        let mut counts = NodeCounts::default();
+        for node in self.nodes.values() {
+            *counts.0.entry(node.state).or_default() += 1;
+        }
+        counts
+    }
+
+    pub fn cluster(&self) -> ClusterView {
+        let (counters, total, nodes) =
+            (self.counters, self.scheduler.cluster_total(), self.node_counts());
+        let mut view = ClusterView { counters, total, nodes, ..Default::default() };
+        for (id, application) in &self.applications {
+            let Some(usage) = self.scheduler.application_usage(*id) else { continue };
+            view.usage.add(&usage.total());
+            match application.state() {
+                ApplicationState::Accepted => view.pending_applications += 1,
+                ApplicationState::Running => view.running_applications += 1,
+                _ => {}
+            }
+        }
+        for node in self.nodes.values().filter(|node| node.state.is_usable()) {
+            view.utilized_mb += i64::from(node.utilization.node.physical_mb);
+            view.utilized_cores += node.utilization.node.cores;
+        }
+        view
+    }
+}

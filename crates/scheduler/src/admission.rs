@@ -1,0 +1,290 @@
+//! Which applications a queue takes, and which of those may start.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use creel_model::{ApplicationId, Name, Ratio};
+
+use crate::application::Application;
+use crate::limits::Limits;
+use crate::usage::Change;
+use crate::{CapacityMode, Queue, QueueId, QueueState, QueueTree, Reason, Scheduler, Shares};
+
+/// Why a queue does not take an application. As in Hadoop, the application then fails.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no queue {0:?}")]
+    UnknownQueue(String),
+    #[error("several queues are named {0:?}; give the full path")]
+    AmbiguousQueue(String),
+    #[error("{0} is a parent queue; only a leaf takes applications")]
+    NotALeaf(Name),
+    #[error("queue {0} is STOPPED")]
+    Stopped(Name),
+    #[error(
+        "queue {queue} already has {limit} applications, which is its limit \
+         (yarn.scheduler.capacity.{queue}.maximum-applications)"
+    )]
+    QueueFull { queue: Name, limit: u64 },
+    #[error(
+        "user {user} already has {limit} applications in queue {queue}, which is the limit for one \
+         user: the queue's maximum-applications times minimum-user-limit-percent times user-limit-factor"
+    )]
+    UserFull { queue: Name, user: Name, limit: u64 },
+    #[error(
+        "the cluster already has {0} applications, which is its limit \
+         (yarn.scheduler.capacity.maximum-applications)"
+    )]
+    ClusterFull(u64),
+}
+
+/// Highest priority first, then oldest.
+type Precedence = (Reverse<i32>, ApplicationId);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Headcount {
+    /// These two include the queues below.
+    pub(crate) applications: u64,
+    pub(crate) admitted: u64,
+    pub(crate) by_user: BTreeMap<Name, u64>,
+    pub(crate) waiting: BTreeSet<Precedence>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Admission {
+    /// By queue.
+    pub(crate) queues: Vec<Headcount>,
+    pub(crate) admitted_by_user: BTreeMap<Name, u64>,
+    leaves_with_waiting: BTreeSet<QueueId>,
+    /// Waiting attempts that something has changed for.
+    due: BTreeSet<Precedence>,
+    /// An attempt that ends in one leaf can let one start in another.
+    has_limits_across_leaves: bool,
+}
+
+fn tally(counts: &mut BTreeMap<Name, u64>, user: &Name, change: Change) {
+    let count = counts.entry(user.clone()).or_default();
+    change.count(count, 1);
+    if *count == 0 {
+        counts.remove(user);
+    }
+}
+
+impl Admission {
+    pub(crate) fn new(tree: &QueueTree) -> Self {
+        let policy = tree.policy();
+        Self {
+            queues: vec![Headcount::default(); tree.iter().len()],
+            admitted_by_user: BTreeMap::new(),
+            leaves_with_waiting: BTreeSet::new(),
+            due: BTreeSet::new(),
+            has_limits_across_leaves: policy.max_parallel_per_user.is_some()
+                || !policy.max_parallel_by_user.is_empty()
+                || tree.iter().any(|queue| !queue.is_leaf && queue.policy.max_parallel.is_some()),
+        }
+    }
+
+    pub(crate) fn count_application(
+        &mut self,
+        tree: &QueueTree,
+        application: &Application,
+        change: Change,
+    ) {
+        tally(&mut self.queues[application.leaf.0].by_user, &application.user, change);
+        for queue in tree.lineage(application.leaf) {
+            change.count(&mut self.queues[queue.id.0].applications, 1);
+        }
+    }
+
+    pub(crate) fn count_attempt(
+        &mut self,
+        tree: &QueueTree,
+        application: &Application,
+        change: Change,
+    ) {
+        if !application.is_admitted() {
+            return self.count_waiting(application, change);
+        }
+        tally(&mut self.admitted_by_user, &application.user, change);
+        for queue in tree.lineage(application.leaf) {
+            change.count(&mut self.queues[queue.id.0].admitted, 1);
+        }
+        match change {
+            Change::Add => {}
+            Change::Remove if self.has_limits_across_leaves => self.review_all(),
+            Change::Remove => self.due.extend(&self.queues[application.leaf.0].waiting),
+        }
+    }
+
+    fn count_waiting(&mut self, application: &Application, change: Change) {
+        let precedence = (Reverse(application.priority), application.id);
+        let waiting = &mut self.queues[application.leaf.0].waiting;
+        if change == Change::Add {
+            waiting.insert(precedence);
+            self.due.insert(precedence);
+            self.leaves_with_waiting.insert(application.leaf);
+        } else {
+            waiting.remove(&precedence);
+            self.due.remove(&precedence);
+            if waiting.is_empty() {
+                self.leaves_with_waiting.remove(&application.leaf);
+            }
+        }
+    }
+
+    pub(crate) fn review_all(&mut self) {
+        for leaf in &self.leaves_with_waiting {
+            self.due.extend(&self.queues[leaf.0].waiting);
+        }
+    }
+
+    /// Every limit that keeps an attempt from starting.
+    pub(crate) fn obstacles(&self, limits: &Limits<'_>, application: &Application) -> Vec<Reason> {
+        let mut reasons = Vec::new();
+        let Some(attempt) = &application.attempt else { return reasons };
+        for queue in limits.tree.lineage(application.leaf) {
+            let running = self.queues[queue.id.0].admitted;
+            if let Some(limit) =
+                queue.policy.max_parallel.filter(|limit| running >= u64::from(*limit))
+            {
+                reasons.push(Reason::QueueParallel { queue: queue.id, running, limit });
+            }
+        }
+        let (policy, user) = (limits.tree.policy(), &application.user);
+        let running = self.admitted_by_user.get(user).copied().unwrap_or(0);
+        let limit = policy.max_parallel_by_user.get(user).copied().or(policy.max_parallel_per_user);
+        if let Some(limit) = limit.filter(|limit| running >= u64::from(*limit)) {
+            reasons.push(Reason::UserParallel { running, limit });
+        }
+
+        // A queue's first master starts whatever its size.
+        let (leaf, usage) = (&limits.tree[application.leaf], &limits.usage[application.leaf.0]);
+        if usage.masters.is_zero() {
+            return reasons;
+        }
+        let shape = limits.rules.calculator.counted(&attempt.master_size);
+        let limit = limits.master_limit(leaf);
+        if !shape.fits_in(&limit.minus(&usage.masters)) {
+            reasons.push(Reason::MasterLimit { used: usage.masters.clone(), limit });
+        }
+        let own = usage.users.get(user).map(|user| user.masters.clone()).unwrap_or_default();
+        let limit = limits.user_master_limit(leaf, leaf.user_weight(user));
+        if !shape.fits_in(&limit.minus(&own)) {
+            reasons.push(Reason::UserMasterLimit { used: own, limit });
+        }
+        reasons
+    }
+}
+
+impl Scheduler {
+    /// The leaf that a submission names.
+    pub fn find_leaf(&self, name: &str) -> Result<&Queue, Refusal> {
+        match self.tree.find(name) {
+            Some(queue) if queue.is_leaf => Ok(queue),
+            Some(queue) => Err(Refusal::NotALeaf(queue.path.clone())),
+            None if self.tree.named(name).is_empty() => Err(Refusal::UnknownQueue(name.to_owned())),
+            None => Err(Refusal::AmbiguousQueue(name.to_owned())),
+        }
+    }
+
+    /// Whether a leaf takes one more application of this user's.
+    pub fn check_entry(&self, leaf: &Queue, user: &Name) -> Result<(), Refusal> {
+        let headcount = &self.admission.queues[leaf.id.0];
+        let (limit, user_limit) = self.max_applications(leaf);
+        let queue = leaf.path.clone();
+        if leaf.state == QueueState::Stopped {
+            Err(Refusal::Stopped(queue))
+        } else if headcount.applications >= limit {
+            Err(Refusal::QueueFull { queue, limit })
+        } else if headcount.by_user.get(user).copied().unwrap_or(0) >= user_limit {
+            Err(Refusal::UserFull { queue, user: user.clone(), limit: user_limit })
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn check_cluster_entry(&self) -> Result<(), Refusal> {
+        let limit = u64::from(self.tree.policy().max_applications);
+        if (self.applications.len() as u64) < limit {
+            Ok(())
+        } else {
+            Err(Refusal::ClusterFull(limit))
+        }
+    }
+
+    /// How many applications a leaf takes, and how many of them from one user.
+    pub fn max_applications(&self, leaf: &Queue) -> (u64, u64) {
+        let policy = self.tree.policy();
+        let basis = u64::from(
+            policy.max_applications.min(policy.max_applications_per_queue.unwrap_or(u32::MAX)),
+        );
+        let limit = match leaf.policy.max_applications {
+            Some(own) => own.into(),
+            None if policy.max_applications_per_queue.is_some()
+                && leaf.mode() != CapacityMode::Absolute =>
+            {
+                basis
+            }
+            None => self.best_share(leaf).of_rounded_down(basis),
+        };
+        let user_share = leaf
+            .policy
+            .user_factor
+            .map_or(Ratio::ONE, |factor| factor * leaf.policy.minimum_user_share);
+        (limit, user_share.of_rounded_down(limit).min(limit))
+    }
+
+    fn best_share(&self, leaf: &Queue) -> Ratio {
+        let shares = self.partitions.values().map(|partition| {
+            Shares::dominant(&partition.shares[leaf.id.0].guaranteed, &partition.total, &self.rules)
+        });
+        shares.max().unwrap_or_default()
+    }
+
+    pub(crate) fn admission_obstacles(&self, application: &Application) -> Vec<Reason> {
+        let partition = application
+            .attempt
+            .as_ref()
+            .and_then(|attempt| self.partitions.get(&attempt.master_partition));
+        match partition {
+            Some(partition) => {
+                self.admission.obstacles(&partition.limits(&self.tree, &self.rules), application)
+            }
+            None => vec![Reason::NoRoom],
+        }
+    }
+
+    pub(crate) fn admit_due(&mut self) {
+        // Attempts that are alike are held back alike, and there may be thousands of them.
+        let mut held_back = BTreeSet::new();
+        while let Some((_, id)) = self.admission.due.pop_first() {
+            let application = &self.applications[&id];
+            let Some(attempt) = &application.attempt else { continue };
+            let Application { leaf, user, .. } = application;
+            let likeness = (
+                *leaf,
+                user.clone(),
+                attempt.master_partition.clone(),
+                attempt.master_size.clone(),
+            );
+            if held_back.contains(&likeness) {
+                continue;
+            }
+            if self.admission_obstacles(application).is_empty() {
+                self.admit(id);
+            } else {
+                held_back.insert(likeness);
+            }
+        }
+    }
+
+    fn admit(&mut self, id: ApplicationId) {
+        self.book_attempt(id, Change::Remove);
+        if let Some(attempt) =
+            self.applications.get_mut(&id).and_then(|application| application.attempt.as_mut())
+        {
+            attempt.is_admitted = true;
+        }
+        self.book_attempt(id, Change::Add);
+    }
+}

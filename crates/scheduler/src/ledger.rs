@@ -1,0 +1,217 @@
+//! The one record of which containers exist. Every total changes here, with it.
+
+use creel_model::{ApplicationId, ContainerId, Partition, ResourceTypes, Resources, Timestamp};
+
+use crate::ask::AskId;
+use crate::backlog::Turn;
+use crate::usage::{Change, Holding};
+use crate::{Grant, NodeKey, Scheduler};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Container {
+    pub id: ContainerId,
+    pub node: NodeKey,
+    pub size: Resources,
+    pub is_master: bool,
+    pub granted_at: Timestamp,
+    ask: AskId,
+}
+
+impl Container {
+    pub fn priority(&self) -> i32 {
+        self.ask.priority
+    }
+
+    pub fn request_id(&self) -> i64 {
+        self.ask.request_id
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Released {
+    pub container: Container,
+    /// If not, the master never heard of it, and its ask has been opened again.
+    pub was_delivered: bool,
+}
+
+/// Adds up what an application holds over time.
+#[derive(Clone, Debug)]
+pub(crate) struct Meter {
+    held: Resources,
+    since: Timestamp,
+    /// By resource type.
+    milliseconds: Vec<u128>,
+}
+
+impl Meter {
+    pub(crate) fn starting(now: Timestamp) -> Self {
+        Self { held: Resources::zero(), since: now, milliseconds: Vec::new() }
+    }
+
+    fn advance(&mut self, now: Timestamp, types: &ResourceTypes) {
+        let elapsed = u128::from(now.millis_since(self.since));
+        if elapsed > 0 {
+            self.milliseconds.resize(types.iter().count(), 0);
+            for (total, resource) in self.milliseconds.iter_mut().zip(types.iter()) {
+                *total = total.saturating_add(u128::from(self.held.get(resource.index)) * elapsed);
+            }
+            self.since = now;
+        }
+    }
+
+    pub(crate) fn seconds(&self, now: Timestamp, types: &ResourceTypes) -> Resources {
+        let mut meter = self.clone();
+        meter.advance(now, types);
+        meter
+            .milliseconds
+            .iter()
+            .map(|total| u64::try_from(total / 1000).unwrap_or(u64::MAX))
+            .collect()
+    }
+}
+
+impl Scheduler {
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.applications.get(&id.application())?.containers.get(&id)
+    }
+
+    pub fn containers(&self, id: ApplicationId) -> impl Iterator<Item = &Container> {
+        self.applications
+            .get(&id)
+            .into_iter()
+            .flat_map(|application| application.containers.values())
+    }
+
+    pub(crate) fn grant(
+        &mut self,
+        now: Timestamp,
+        id: ApplicationId,
+        ask_id: AskId,
+        key: NodeKey,
+    ) -> Option<Grant> {
+        let application = self.applications.get_mut(&id)?;
+        let (attempt, ask) = (application.attempt.as_mut()?, application.asks.get(&ask_id)?);
+        attempt.last_sequence += 1;
+        let container = Container {
+            id: ContainerId::new(attempt.id, self.epoch, attempt.last_sequence),
+            node: key,
+            size: ask.size.clone(),
+            is_master: ask.is_master,
+            granted_at: now,
+            ask: ask_id,
+        };
+        // Only the last container of an ask changes its standing in the backlogs.
+        let (is_last, has_places) = (ask.count == 1, ask.places() > 1);
+        let node = &self.nodes[key].spec;
+        if is_last || (has_places && !ask.reserved.is_empty()) {
+            let node = node.clone();
+            self.update_ask(id, ask_id, |ask| ask.record_grant(&node, now));
+        } else {
+            application.edit_ask(ask_id, |ask| ask.record_grant(node, now));
+        }
+        self.account(now, &container, Change::Add);
+        self.publish_room(key);
+
+        let grant = Grant { container: container.id, node: key, is_master: container.is_master };
+        let application = self.applications.get_mut(&id)?;
+        application.undelivered.insert(container.id);
+        application.containers.insert(container.id, container);
+        Some(grant)
+    }
+
+    /// Hands over the containers that were granted since the last call.
+    pub fn deliver(&mut self, id: ApplicationId) -> Vec<Container> {
+        let Some(application) = self.applications.get_mut(&id) else { return Vec::new() };
+        let ids = std::mem::take(&mut application.undelivered);
+        let containers: Vec<Container> =
+            ids.iter().filter_map(|id| application.containers.get(id)).cloned().collect();
+        for of_one_ask in containers.chunk_by(|left, right| left.ask == right.ask) {
+            application.edit_ask(of_one_ask[0].ask, |ask| ask.undelivered = 0);
+        }
+        // The hosts that the last master failed on are avoided only for the next master.
+        if containers.iter().any(|container| container.is_master) {
+            application.blacklist.clear();
+            self.cancel_asks(id);
+        }
+        containers
+    }
+
+    /// Ends a container, for whatever reason, and frees its room.
+    pub fn release(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
+        let application = self.applications.get_mut(&id.application())?;
+        let container = application.containers.remove(&id)?;
+        let was_delivered = !application.undelivered.remove(&id);
+        self.account(now, &container, Change::Remove);
+        let node = &self.nodes[container.node];
+        if node.reservation.is_some() {
+            self.redeemable.insert(container.node);
+        }
+        if !was_delivered {
+            let node = node.spec.clone();
+            self.update_ask(id.application(), container.ask, |ask| ask.restore(&node));
+        }
+        self.offer_room(container.node);
+        Some(Released { container, was_delivered })
+    }
+
+    /// The resource-seconds used since the application entered.
+    pub fn resource_seconds(&self, now: Timestamp, id: ApplicationId) -> Resources {
+        let application = self.applications.get(&id);
+        application
+            .map(|application| application.meter.seconds(now, &self.rules.types))
+            .unwrap_or_default()
+    }
+
+    fn account(&mut self, now: Timestamp, container: &Container, change: Change) {
+        let id = container.id.application();
+        let node = &mut self.nodes[container.node];
+        change.apply(&mut node.used, &container.size);
+        if container.is_master {
+            change.apply(&mut node.masters, &container.size);
+        }
+        let partition = node.spec.partition.clone();
+        if let Some(application) = self.applications.get_mut(&id) {
+            application.meter.advance(now, &self.rules.types);
+            change.apply(&mut application.meter.held, &container.size);
+        }
+        self.charge(id, &partition, change, &Holding::one(&container.size));
+    }
+
+    /// Books containers to an application and its queues.
+    pub(crate) fn charge(
+        &mut self,
+        id: ApplicationId,
+        name: &Partition,
+        change: Change,
+        by: &Holding,
+    ) {
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        let tree = &*self.tree;
+        let old_rank = application.rank(tree);
+        let held = application.used.entry(name.clone()).or_default();
+        held.change(change, by);
+        if held.containers == 0 {
+            application.used.remove(name);
+        }
+        if let Some(partition) = self.partitions.get_mut(name) {
+            partition.charge(tree, &self.rules, application.leaf, &application.user, change, by);
+        }
+
+        // In a fair leaf, what an application holds decides its turn.
+        let rank = application.rank(tree);
+        if rank == old_rank || !application.is_admitted() {
+            return;
+        }
+        for (id, ask) in application.asks.iter().filter(|(_, ask)| ask.count > 0) {
+            let (old, new) =
+                (Turn { application: old_rank, ask: *id }, Turn { application: rank, ask: *id });
+            for partition in self.partitions.values_mut() {
+                if let Some(backlog) =
+                    ask.lane_in(partition).and_then(|lane| partition.backlog_mut(lane))
+                {
+                    backlog.reorder(tree, &application.group(ask), old, new);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The Capacity Scheduler. Pure: no I/O, no clock, no hash order, and no float in a decision.
+//!
+//! Callers report changes (a node, an ask, a release) and then call [`Scheduler::schedule`], which
+//! does only the work that those changes made possible.
+
+mod admission;
+mod application;
+mod ask;
+mod audit;
+mod backlog;
+mod cluster;
+mod entitlement;
+mod fit;
+mod ledger;
+mod limits;
+mod locality;
+mod partition;
+mod pass;
+mod queues;
+mod report;
+mod reservation;
+mod room;
+mod rules;
+mod usage;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use creel_model::{ApplicationId, Partition, Timestamp};
+use slotmap::SecondaryMap;
+
+pub use admission::Refusal;
+pub use application::AttemptSpec;
+pub use ask::{Ask, AskError, Place};
+pub use cluster::{NodeKey, NodeSpec};
+pub use entitlement::{Entitlement, Shares};
+pub use fit::Reason;
+pub use ledger::{Container, Released};
+pub use pass::Grant;
+pub use queues::*;
+pub use report::{ApplicationUsage, Obstacle, PartitionUsage, QueueFigures, UserFigures};
+pub use rules::{Calculator, Rules};
+pub use usage::Holding;
+
+/// Whether a partition lends idle room to asks that name no label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    Exclusive,
+    Shared,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scheduler {
+    rules: Rules,
+    tree: Arc<QueueTree>,
+    partitions: BTreeMap<Partition, partition::PartitionState>,
+    nodes: SecondaryMap<NodeKey, cluster::Node>,
+    applications: BTreeMap<ApplicationId, application::Application>,
+    admission: admission::Admission,
+    /// Reserved nodes that have gained room since the last pass.
+    redeemable: BTreeSet<NodeKey>,
+    locality_waits: BTreeSet<(Timestamp, ApplicationId, ask::AskId)>,
+    /// Goes into every container id, so that ids stay unique across restarts.
+    epoch: u32,
+}
+
+impl Scheduler {
+    pub fn new(rules: Rules, tree: Arc<QueueTree>, epoch: u32) -> Self {
+        let default =
+            partition::PartitionState::new(Partition::DEFAULT, Sharing::Exclusive, &tree, &rules);
+        Self {
+            partitions: BTreeMap::from([(Partition::DEFAULT, default)]),
+            nodes: SecondaryMap::new(),
+            applications: BTreeMap::new(),
+            admission: admission::Admission::new(&tree),
+            redeemable: BTreeSet::new(),
+            locality_waits: BTreeSet::new(),
+            rules,
+            tree,
+            epoch,
+        }
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub fn tree(&self) -> &Arc<QueueTree> {
+        &self.tree
+    }
+}

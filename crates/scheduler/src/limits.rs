@@ -1,0 +1,108 @@
+//! Hadoop's formulas for what one user, and a queue's masters, may hold in one partition.
+
+use creel_model::{Partition, Ratio, Resources};
+
+use crate::rules::Load;
+use crate::usage::QueueUsage;
+use crate::{Entitlement, Queue, QueueId, QueueTree, Rules};
+
+/// Everything that a limit depends on. Advice is found by swapping in another tree.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits<'a> {
+    pub(crate) rules: &'a Rules,
+    pub(crate) tree: &'a QueueTree,
+    pub(crate) partition: &'a Partition,
+    pub(crate) total: &'a Resources,
+    pub(crate) entitlements: &'a [Entitlement],
+    pub(crate) usage: &'a [QueueUsage],
+}
+
+impl Limits<'_> {
+    pub(crate) fn load(&self, amount: &Resources) -> Load {
+        self.rules.calculator.load(amount, self.total)
+    }
+
+    /// What a queue may still take before it reaches its own maximum.
+    pub(crate) fn below_maximum(&self, queue: QueueId) -> Resources {
+        self.entitlements[queue.0].maximum.minus(&self.usage[queue.0].used.amount)
+    }
+
+    /// What a leaf may still take before it, an ancestor or the partition is full.
+    pub(crate) fn queue_headroom(&self, leaf: QueueId) -> Resources {
+        let lineage = self.tree.lineage(leaf);
+        lineage.fold(self.total.clone(), |room, queue| room.at_most(&self.below_maximum(queue.id)))
+    }
+
+    /// The limit of a user of weight one.
+    pub(crate) fn base_user_limit(&self, leaf: &Queue) -> Resources {
+        let minimum = &self.rules.minimum;
+        let (entitlement, usage) = (&self.entitlements[leaf.id.0], &self.usage[leaf.id.0]);
+        let guarantee = entitlement.guaranteed.at_least(minimum);
+        let used = &usage.used.amount;
+        let current = if self.load(used) < self.load(&guarantee) {
+            guarantee.clone()
+        } else {
+            used.plus(minimum)
+        };
+
+        let weight = if usage.active.weight.is_zero() { Ratio::ONE } else { usage.active.weight };
+        let even_split = scale_up(&usage.active.used.plus(minimum), Ratio::ONE.part_of(weight));
+        let promised = scale_up(&current, leaf.policy.minimum_user_share);
+        let cap = match leaf.policy.user_factor {
+            Some(factor) if !entitlement.guaranteed_load.is_zero() => {
+                guarantee.map(|amount| factor.of_rounded_down(amount))
+            }
+            _ => entitlement.maximum.clone(),
+        };
+        let share = std::cmp::max_by_key(even_split, promised, |amount| self.load(amount));
+        std::cmp::min_by_key(share, cap, |amount| self.load(amount)).rounded_up_to(minimum)
+    }
+
+    /// The weight applies after the cap, so it lifts the cap too.
+    pub(crate) fn weighted(&self, base_limit: &Resources, leaf: &Queue, user: &str) -> Resources {
+        match leaf.user_weight(user) {
+            Ratio::ONE => base_limit.clone(),
+            weight => base_limit
+                .map(|amount| weight.of_rounded_down(amount))
+                .rounded_down_to(&self.rules.minimum),
+        }
+    }
+
+    pub(crate) fn user_limit(&self, leaf: &Queue, user: &str) -> Resources {
+        self.weighted(&self.base_user_limit(leaf), leaf, user)
+    }
+
+    pub(crate) fn used_by(&self, leaf: QueueId, user: &str) -> Resources {
+        self.usage[leaf.0].users.get(user).map(|usage| usage.used.clone()).unwrap_or_default()
+    }
+
+    /// A user is served while at or under the limit, whatever the size of the ask.
+    pub(crate) fn is_within(&self, used: &Resources, user_limit: &Resources) -> bool {
+        used.fits_in(user_limit) || self.load(used) <= self.load(user_limit)
+    }
+
+    pub(crate) fn master_limit(&self, leaf: &Queue) -> Resources {
+        let guarantee = &self.entitlements[leaf.id.0].guaranteed;
+        let basis = if self.partition.is_default() {
+            let used = &self.usage[leaf.id.0].used.amount;
+            let within_reach = self.queue_headroom(leaf.id).plus(used);
+            guarantee.at_least(&within_reach.at_most(&self.entitlements[leaf.id.0].maximum))
+        } else {
+            guarantee.clone()
+        };
+        scale_up(&basis, leaf.master_share(self.partition)).rounded_up_to(&self.rules.minimum)
+    }
+
+    pub(crate) fn user_master_limit(&self, leaf: &Queue, weight: Ratio) -> Resources {
+        let even_split = Ratio::new(1, self.usage[leaf.id.0].active.count.max(1));
+        let user_share = (even_split.max(leaf.policy.minimum_user_share) * weight).min(Ratio::ONE);
+        let guarantees = leaf.policy.user_factor.map_or(Ratio::ONE, |factor| user_share * factor);
+        let guarantee = &self.entitlements[leaf.id.0].guaranteed;
+        let own = scale_up(guarantee, leaf.master_share(self.partition) * guarantees);
+        own.rounded_up_to(&self.rules.minimum).at_most(&self.master_limit(leaf))
+    }
+}
+
+fn scale_up(amount: &Resources, by: Ratio) -> Resources {
+    if by == Ratio::ONE { amount.clone() } else { amount.map(|amount| by.of_rounded_up(amount)) }
+}

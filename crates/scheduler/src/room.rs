@@ -1,0 +1,142 @@
+//! Finds a node with room in logarithmic time.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use creel_model::{ResourceIndex, Resources};
+
+use crate::NodeKey;
+
+/// Nodes are pooled by the custom resources that they have. Pools with fewer come first, so work
+/// that needs no GPU goes to a GPU node last.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct PoolKey(usize, Vec<ResourceIndex>);
+
+/// A node's position in the index.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot {
+    pool: usize,
+    leaf: usize,
+}
+
+/// The free room of one partition's nodes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RoomIndex {
+    pools: Vec<Pool>,
+    order: BTreeMap<PoolKey, usize>,
+}
+
+impl RoomIndex {
+    pub(crate) fn insert(&mut self, node: NodeKey, capacity: &Resources) -> Slot {
+        let custom: Vec<_> =
+            capacity.iter().map(|(index, _)| index).filter(|index| index.is_custom()).collect();
+        let pool = *self.order.entry(PoolKey(custom.len(), custom)).or_insert_with(|| {
+            self.pools.push(Pool::default());
+            self.pools.len() - 1
+        });
+        Slot { pool, leaf: self.pools[pool].insert(node) }
+    }
+
+    pub(crate) fn remove(&mut self, slot: Slot) {
+        self.set(slot, Resources::zero());
+        let pool = &mut self.pools[slot.pool];
+        pool.nodes[slot.leaf] = None;
+        pool.vacant.push(slot.leaf);
+    }
+
+    pub(crate) fn set(&mut self, slot: Slot, room: Resources) {
+        self.pools[slot.pool].set(slot.leaf, room);
+    }
+
+    pub(crate) fn get(&self, slot: Slot) -> &Resources {
+        let pool = &self.pools[slot.pool];
+        &pool.most[pool.nodes.len() + slot.leaf]
+    }
+
+    /// Offers nodes with room for `shape`, which is not zero, until `visit` breaks. The roomiest
+    /// come early, which spreads a job over nodes as Hadoop's heartbeats do.
+    pub(crate) fn search<T>(
+        &self,
+        shape: &Resources,
+        mut visit: impl FnMut(NodeKey) -> ControlFlow<T>,
+    ) -> Option<T> {
+        self.order
+            .values()
+            .try_for_each(|pool| self.pools[*pool].search(1, shape, &mut visit))
+            .break_value()
+    }
+
+    pub(crate) fn find(
+        &self,
+        shape: &Resources,
+        accepts: impl Fn(NodeKey) -> bool,
+    ) -> Option<NodeKey> {
+        self.search(shape, |node| {
+            if accepts(node) { ControlFlow::Break(node) } else { ControlFlow::Continue(()) }
+        })
+    }
+}
+
+/// A complete binary tree in an array: the children of `i` are `2i` and `2i + 1`.
+#[derive(Clone, Debug, Default)]
+struct Pool {
+    /// For each subtree, the most that any one node in it has free of each resource.
+    most: Vec<Resources>,
+    /// By leaf. The length is a power of two.
+    nodes: Vec<Option<NodeKey>>,
+    vacant: Vec<usize>,
+}
+
+impl Pool {
+    fn insert(&mut self, node: NodeKey) -> usize {
+        let leaf = self.vacant.pop().unwrap_or_else(|| self.grow());
+        self.nodes[leaf] = Some(node);
+        leaf
+    }
+
+    /// Doubles the tree, and returns the first new leaf.
+    fn grow(&mut self) -> usize {
+        let old_width = self.nodes.len();
+        let width = (old_width * 2).max(1);
+        let rooms = self.most.split_off(old_width);
+        self.most = vec![Resources::zero(); width * 2];
+        self.nodes.resize(width, None);
+        for (leaf, room) in rooms.into_iter().enumerate() {
+            self.set(leaf, room);
+        }
+        self.vacant.extend((old_width + 1..width).rev());
+        old_width
+    }
+
+    fn set(&mut self, leaf: usize, room: Resources) {
+        let mut index = self.nodes.len() + leaf;
+        self.most[index] = room;
+        while index > 1 {
+            index /= 2;
+            let most = self.most[2 * index].at_least(&self.most[2 * index + 1]);
+            if most == self.most[index] {
+                break;
+            }
+            self.most[index] = most;
+        }
+    }
+
+    fn search<T>(
+        &self,
+        index: usize,
+        shape: &Resources,
+        visit: &mut impl FnMut(NodeKey) -> ControlFlow<T>,
+    ) -> ControlFlow<T> {
+        if !shape.fits_in(&self.most[index]) {
+            return ControlFlow::Continue(());
+        }
+        if let Some(leaf) = index.checked_sub(self.nodes.len()) {
+            return self.nodes[leaf].map_or(ControlFlow::Continue(()), visit);
+        }
+        let (left, right) = (2 * index, 2 * index + 1);
+        let right_is_roomier = self.most[right].memory_mb() > self.most[left].memory_mb();
+        let (first, second) = if right_is_roomier { (right, left) } else { (left, right) };
+        self.search(first, shape, visit)?;
+        self.search(second, shape, visit)
+    }
+}

@@ -1,0 +1,78 @@
+//! How sizes are counted and rounded, across the cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use creel_model::{ResourceIndex, ResourceTypes, Resources};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Calculator {
+    /// Hadoop's `DefaultResourceCalculator`: only memory counts.
+    #[default]
+    Memory,
+    /// Hadoop's `DominantResourceCalculator`: every resource counts, and the scarcest decides.
+    Dominant,
+}
+
+/// The largest share that an amount takes of any resource of a whole, in fixed point.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Load(u64);
+
+impl Load {
+    const FRACTION_BITS: u32 = 44;
+    pub(crate) const FULL: Self = Self(1 << Self::FRACTION_BITS);
+
+    /// Resources that the whole lacks are left out.
+    pub(crate) fn of(amount: &Resources, whole: &Resources) -> Self {
+        let shares = amount.iter().filter_map(|(index, part)| {
+            (u128::from(part) << Self::FRACTION_BITS).checked_div(whole.get(index).into())
+        });
+        Self(shares.max().map_or(0, |share| u64::try_from(share).unwrap_or(u64::MAX)))
+    }
+
+    pub(crate) fn is_zero(self) -> bool {
+        self.0 == 0
+    }
+
+    /// `self` as a share of `other`. A share of nothing is the largest there is.
+    pub(crate) fn relative_to(self, other: Self) -> Self {
+        let share = (u128::from(self.0) << Self::FRACTION_BITS).checked_div(other.0.into());
+        Self(share.and_then(|share| u64::try_from(share).ok()).unwrap_or(u64::MAX))
+    }
+}
+
+impl Calculator {
+    /// The part of an amount that limits apply to.
+    pub fn counted(self, amount: &Resources) -> Resources {
+        match self {
+            Self::Memory => Resources::zero().with(ResourceIndex::MEMORY, amount.memory_mb()),
+            Self::Dominant => amount.clone(),
+        }
+    }
+
+    pub(crate) fn load(self, amount: &Resources, whole: &Resources) -> Load {
+        Load::of(&self.counted(amount), whole)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub types: Arc<ResourceTypes>,
+    pub calculator: Calculator,
+    /// The smallest container, and the step by which sizes are rounded up.
+    pub minimum: Resources,
+    pub maximum: Resources,
+    /// Hadoop counts the wait for locality in heartbeats; this turns that into time.
+    pub heartbeat_interval: Duration,
+}
+
+impl Rules {
+    /// The size that a valid ask is granted.
+    pub(crate) fn round(&self, asked: &Resources, largest: &Resources) -> Resources {
+        let size = asked.at_least(&self.minimum).rounded_up_to(&self.minimum).at_most(largest);
+        match self.calculator {
+            Calculator::Memory => self.calculator.counted(&size).with(ResourceIndex::VCORES, 1),
+            Calculator::Dominant => size,
+        }
+    }
+}
