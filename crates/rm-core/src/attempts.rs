@@ -134,7 +134,7 @@ impl ResourceManager {
         attempt.stage = Stage::Launched;
         attempt.last_heard = now;
         let master = attempt.record.master.clone();
-        let max_attempts = self.max_attempts(&self.applications[&id.application]);
+
         let Some(Application { record, .. }) = self.applications.get_mut(&id.application) else {
             return;
         };
@@ -147,7 +147,6 @@ impl ResourceManager {
                 submission,
                 context,
                 submitted_at: record.submitted_at,
-                max_attempts,
             })
         }));
     }

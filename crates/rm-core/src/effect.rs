@@ -26,7 +26,6 @@ pub struct MasterLaunch {
     pub submission: Arc<Submission>,
     pub context: Arc<[u8]>,
     pub submitted_at: Timestamp,
-    pub max_attempts: u32,
 }
 
 /// Something that an operator would want in the log.

@@ -51,7 +51,7 @@ pub struct AllocateRequest {
 #[derive(Clone, Debug)]
 pub struct AllocateReply {
     pub response_id: i32,
-    pub user: Name,
+    pub submission: Arc<Submission>,
     pub granted: Vec<GrantedContainer>,
     /// Nodes that the master has not been given a token for.
     pub new_nodes: Vec<NodeId>,
@@ -239,7 +239,7 @@ impl ResourceManager {
         };
         let reply = Arc::new(AllocateReply {
             response_id,
-            user: application.record.submission.user.clone(),
+            submission: Arc::clone(&application.record.submission),
             new_nodes: session
                 .as_mut()
                 .map(|session| session.introduce_nodes(&granted))

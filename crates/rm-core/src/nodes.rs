@@ -40,6 +40,7 @@ pub enum NodeState {
 }
 
 impl NodeState {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Unhealthy, Self::Lost, Self::Shutdown];
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "RUNNING",

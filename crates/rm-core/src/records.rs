@@ -32,6 +32,8 @@ pub struct Submission {
     pub lifetime: Option<Duration>,
     pub view_acl: Option<String>,
     pub modify_acl: Option<String>,
+    /// In the shell's encoding. Nodes learn it from each container's token.
+    pub log_aggregation: Option<Vec<u8>>,
 }
 
 impl Submission {
@@ -53,6 +55,7 @@ impl Submission {
             lifetime: None,
             view_acl: None,
             modify_acl: None,
+            log_aggregation: None,
         }
     }
 

@@ -4,7 +4,7 @@ use creel_model::{ApplicationId, ExitStatus, Timestamp};
 
 use crate::application::{Application, Stored};
 use crate::attempts::{Attempt, Stage};
-use crate::{ApplicationRecord, AttemptRecord, ResourceManager};
+use crate::{ApplicationRecord, AttemptRecord, EndState, ResourceManager};
 
 impl ResourceManager {
     /// Ended applications can be read again, and live ones go on with a new attempt. Containers
@@ -22,6 +22,13 @@ impl ResourceManager {
         attempts.sort_by_key(|record| record.id);
         for record in attempts {
             if let Some(application) = self.applications.get_mut(&record.id.application) {
+                // Only the attempt's record has the master's verdict.
+                if let (Some(ending), Some(attempts)) =
+                    (&mut application.record.ending, &record.ending)
+                    && (ending.state, attempts.state) == (EndState::Finished, EndState::Finished)
+                {
+                    ending.final_status = attempts.final_status;
+                }
                 application.attempts.push(Attempt::new(record, Stage::Closed));
             }
         }

@@ -48,8 +48,8 @@ impl ResourceManager {
                 Stored::Submission | Stored::Ending => Ok(Durability::Stored),
             };
         }
-        self.tidy_text(&mut submission)?;
-        tidy_master(&mut submission)?;
+        self.check_text(&submission)?;
+        submission.normalize()?;
 
         // A queue that will refuse it does so after the commit, as in Hadoop.
         let tree = self.scheduler.tree();
@@ -79,7 +79,7 @@ impl ResourceManager {
         Ok(Durability::Pending)
     }
 
-    fn tidy_text(&self, submission: &mut Submission) -> Result<(), RmError> {
+    fn check_text(&self, submission: &Submission) -> Result<(), RmError> {
         bounded("application's name", &submission.name, MAX_TEXT_BYTES)?;
         bounded("queue's name", &submission.queue, MAX_TEXT_BYTES)?;
         for acl in [&submission.view_acl, &submission.modify_acl].into_iter().flatten() {
@@ -98,8 +98,6 @@ impl ResourceManager {
                 self.settings.max_tag_bytes,
             )?;
         }
-        submission.tags = submission.tags.iter().map(|tag| tag.to_lowercase()).collect();
-        submission.kind = submission.kind.chars().take(MAX_KIND_CHARS).collect();
         Ok(())
     }
 
@@ -141,8 +139,17 @@ impl ResourceManager {
     }
 }
 
+impl Submission {
+    /// Brings what a client wrote into the form that Hadoop keeps. Doing it again changes nothing.
+    pub fn normalize(&mut self) -> Result<(), RmError> {
+        self.tags = self.tags.iter().map(|tag| tag.to_lowercase()).collect();
+        self.kind = self.kind.chars().take(MAX_KIND_CHARS).collect();
+        normalize_master(self)
+    }
+}
+
 /// Whatever the client wrote, the master is one container, of the size on its line for anywhere.
-fn tidy_master(submission: &mut Submission) -> Result<(), RmError> {
+fn normalize_master(submission: &mut Submission) -> Result<(), RmError> {
     let Some(lines) = &mut submission.master else { return Ok(()) };
     let mut anywhere = lines.iter().filter(|line| line.place == Place::Anywhere);
     let whole = match (anywhere.next(), anywhere.next()) {
@@ -156,7 +163,8 @@ fn tidy_master(submission: &mut Submission) -> Result<(), RmError> {
             ));
         }
     };
-    let partition = whole.partition.clone().or(submission.partition.clone());
+    let partition =
+        whole.partition.clone().filter(|own| !own.is_default()).or(submission.partition.clone());
     for line in lines {
         *line = Ask {
             place: line.place.clone(),

@@ -17,6 +17,9 @@ use crate::{
     MasterAddress, NodeInfo, NodeState, ResourceManager, ResourceSeconds, RmError, Utilization,
 };
 
+/// Each term is tried on each application, on the thread that schedules.
+const MAX_FILTER_TERMS: usize = 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ApplicationState {
     /// Stored, and about to be refused by its queue.
@@ -87,12 +90,14 @@ impl AttemptState {
 pub struct AttemptView {
     pub record: AttemptRecord,
     pub state: AttemptState,
+    pub is_unmanaged: bool,
     pub address: Option<MasterAddress>,
     pub progress: f32,
 }
 
 #[derive(Clone, Debug)]
 pub struct ApplicationView {
+    pub as_of: Timestamp,
     /// Its ending is here only once that is durable.
     pub record: ApplicationRecord,
     pub state: ApplicationState,
@@ -197,11 +202,9 @@ impl Application {
             (None, None) => ApplicationState::Submitted,
         }
     }
-}
 
-impl Attempt {
-    fn view(&self) -> AttemptView {
-        let state = match (&self.stage, &self.record.ending) {
+    fn attempt_view(&self, attempt: &Attempt) -> AttemptView {
+        let state = match (&attempt.stage, &attempt.record.ending) {
             (Stage::AwaitingContainer, _) => AttemptState::Scheduled,
             (Stage::Granted, _) => AttemptState::Allocated,
             (Stage::Launched, _) => AttemptState::Launched,
@@ -212,10 +215,11 @@ impl Attempt {
             }
         };
         AttemptView {
-            record: self.record.clone(),
+            record: attempt.record.clone(),
             state,
-            address: self.address.clone(),
-            progress: self.progress,
+            is_unmanaged: self.record.submission.is_unmanaged(),
+            address: attempt.address.clone(),
+            progress: attempt.progress,
         }
     }
 }
@@ -230,14 +234,25 @@ impl ResourceManager {
     }
 
     /// Oldest first.
-    pub fn applications(&self, now: Timestamp, filter: &ApplicationFilter) -> Vec<ApplicationView> {
+    pub fn applications(
+        &self,
+        now: Timestamp,
+        filter: &ApplicationFilter,
+    ) -> Result<Vec<ApplicationView>, RmError> {
+        let terms = [&filter.users, &filter.queues, &filter.kinds, &filter.tags]
+            .map(Vec::len)
+            .iter()
+            .sum::<usize>();
+        if terms > MAX_FILTER_TERMS {
+            return Err(RmError::Invalid(format!(
+                "The filter has {terms} terms, and the limit is {MAX_FILTER_TERMS}"
+            )));
+        }
         let known =
             self.applications.values().filter(|application| application.stored != Stored::Nothing);
         let wanted = known.filter(|application| self.passes(application, filter));
-        wanted
-            .take(filter.limit.unwrap_or(usize::MAX))
-            .map(|application| self.application_view(now, application))
-            .collect()
+        let listed = wanted.take(filter.limit.unwrap_or(usize::MAX));
+        Ok(listed.map(|application| self.application_view(now, application)).collect())
     }
 
     fn passes(&self, application: &Application, filter: &ApplicationFilter) -> bool {
@@ -286,8 +301,9 @@ impl ResourceManager {
             }
             None => Name::default(),
         };
-        let attempt = application.attempts.last().map(Attempt::view);
+        let attempt = application.attempts.last().map(|attempt| application.attempt_view(attempt));
         ApplicationView {
+            as_of: now,
             record,
             state,
             diagnostics,
@@ -299,13 +315,18 @@ impl ResourceManager {
 
     /// Oldest first.
     pub fn attempts(&self, id: ApplicationId) -> Result<Vec<AttemptView>, RmError> {
-        Ok(self.known(id)?.attempts.iter().map(Attempt::view).collect())
+        let application = self.known(id)?;
+        Ok(application.attempts.iter().map(|attempt| application.attempt_view(attempt)).collect())
+    }
+
+    pub fn user_of(&self, id: ApplicationId) -> Result<Name, RmError> {
+        Ok(self.known(id)?.record.submission.user.clone())
     }
 
     pub fn attempt(&self, id: AttemptId) -> Result<AttemptView, RmError> {
-        let attempt =
-            self.known(id.application)?.attempts.iter().rfind(|attempt| attempt.record.id == id);
-        attempt.map(Attempt::view).ok_or(RmError::UnknownAttempt(id))
+        let application = self.known(id.application)?;
+        let attempt = application.attempts.iter().rfind(|attempt| attempt.record.id == id);
+        attempt.map(|attempt| application.attempt_view(attempt)).ok_or(RmError::UnknownAttempt(id))
     }
 
     /// What an attempt holds now, inherited containers included.

@@ -29,6 +29,11 @@ pub trait Identifier: Message + Default {
 
     fn signing_key(&self) -> i32;
 
+    /// What a token claims, which proves nothing.
+    fn read_unverified(token: &Token) -> Option<Self> {
+        Self::decode(token.identifier.as_slice()).ok()
+    }
+
     /// `self` must name `key` as its signing key.
     fn sign(&self, key: &Key, service: String) -> Token {
         let identifier = self.encode_to_vec();

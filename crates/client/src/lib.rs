@@ -1,0 +1,33 @@
+//! `creel run`: an unmanaged master, in the caller's own process, that runs one command in N containers.
+
+mod command;
+mod master;
+mod printer;
+mod run;
+mod task;
+
+use creel_ipc::CallError;
+use creel_model::{ApplicationId, Resources};
+use creel_proto::Malformed;
+
+pub use run::run;
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub command: Vec<String>,
+    pub count: u32,
+    pub queue: String,
+    pub size: Resources,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("{cause} ({setting})")]
+    Unreachable { cause: CallError, setting: String },
+    #[error(transparent)]
+    Refused(creel_ipc::RemoteError),
+    #[error("{application} has ended: {diagnostics}")]
+    Ended { application: ApplicationId, diagnostics: String },
+    #[error("the ResourceManager's answer is malformed: {0}")]
+    Malformed(#[from] Malformed),
+}

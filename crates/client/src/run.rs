@@ -1,0 +1,270 @@
+//! The master's loop: ask, start what is granted, and collect the exits.
+
+use std::collections::BTreeMap;
+use std::future::Future;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use creel_ipc::{Client, Identity};
+use creel_model::{ContainerExit, ContainerId, ExitStatus, NodeId, Ratio};
+use creel_proto::{self as proto, FinalStatus, Malformed, required, to_i32};
+use creel_settings::ClientSettings;
+use creel_web::HttpClient;
+use tokio::sync::{Mutex, oneshot};
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::master::{Application, Master};
+use crate::printer::Printer;
+use crate::task::Task;
+use crate::{ClientError, Job, command};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// How long containers may be missing before the user is told why.
+const PATIENCE: Duration = Duration::from_secs(2);
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+/// A shell's status for a process that wrote to a closed pipe.
+const BROKEN_PIPE_STATUS: u8 = 141;
+
+/// Runs a job, and returns the status of its lowest-numbered container that failed, or 0.
+/// If `interrupt` yields a status first, the application is killed, and that is returned.
+pub async fn run(
+    settings: &ClientSettings,
+    job: &Job,
+    interrupt: impl Future<Output = u8>,
+) -> Result<u8, ClientError> {
+    tokio::pin!(interrupt);
+    let mut application = tokio::select! {
+        application = Application::create(settings) => application?,
+        status = &mut interrupt => return Ok(status),
+    };
+    let (printer, mut all_output) = Printer::start();
+    let work = async {
+        let master = application.start(job).await?;
+        Run::new(settings, job, printer).drive(&mut application, master).await
+    };
+    let (outcome, why) = tokio::select! {
+        biased;
+        status = &mut interrupt => (Ok(status), "creel run was interrupted".to_owned()),
+        outcome = work => match outcome {
+            Ok(status) => return Ok(tokio::select! {
+                written = all_output => printing_failure(written.unwrap_or(Ok(()))).unwrap_or(status),
+                status = interrupt => status,
+            }),
+            Err(failure) => {
+                let why = failure.to_string();
+                (Err(application.cause_of(failure).await), why)
+            }
+        },
+        written = &mut all_output => (Ok(printing_failure(written.unwrap_or(Ok(()))).unwrap_or(1)), "creel run cannot print".to_owned()),
+    };
+    let is_killed =
+        matches!(tokio::time::timeout(KILL_TIMEOUT, application.kill(&why)).await, Ok(Ok(())));
+    if !is_killed && outcome.is_ok() {
+        eprintln!("creel: {} could not be killed, and may still be running", application.id);
+    }
+    outcome
+}
+
+fn printing_failure(outcome: io::Result<()>) -> Option<u8> {
+    let why = outcome.err()?;
+    if why.kind() == io::ErrorKind::BrokenPipe {
+        return Some(BROKEN_PIPE_STATUS);
+    }
+    eprintln!("creel: cannot print the output: {why}");
+    Some(1)
+}
+
+/// A container whose exit is not known yet.
+struct Running {
+    index: u32,
+    task: AbortHandle,
+    _ended: oneshot::Sender<()>,
+}
+
+struct Run<'a> {
+    settings: &'a ClientSettings,
+    job: &'a Job,
+    command: Arc<Vec<String>>,
+    printer: Printer,
+    http: HttpClient,
+    nodes: BTreeMap<NodeId, Arc<Mutex<Client>>>,
+    tasks: JoinSet<(ContainerId, Result<(), String>)>,
+    running: BTreeMap<ContainerId, Running>,
+    started: u32,
+    ended: u32,
+    failures: BTreeMap<u32, (ContainerId, ContainerExit)>,
+    releases: Vec<proto::ContainerId>,
+}
+
+impl<'a> Run<'a> {
+    fn new(settings: &'a ClientSettings, job: &'a Job, printer: Printer) -> Self {
+        Self {
+            settings,
+            job,
+            command: Arc::new(command::launch_words(&job.command)),
+            printer,
+            http: creel_web::http_client(),
+            nodes: BTreeMap::new(),
+            tasks: JoinSet::new(),
+            running: BTreeMap::new(),
+            started: 0,
+            ended: 0,
+            failures: BTreeMap::new(),
+            releases: Vec::new(),
+        }
+    }
+
+    async fn drive(
+        mut self,
+        application: &mut Application<'_>,
+        mut master: Master<'_>,
+    ) -> Result<u8, ClientError> {
+        let mut ask = vec![self.ask()];
+        let (mut pause, mut last_grant, mut has_said_why) = (SHORTEST_PAUSE, Instant::now(), false);
+        while self.ended < self.job.count || !self.tasks.is_empty() {
+            let progress = Some(Ratio::new(self.ended.into(), self.job.count.into()).to_f32());
+            let request = proto::AllocateRequest {
+                ask: std::mem::take(&mut ask),
+                release: std::mem::take(&mut self.releases),
+                progress,
+                ..Default::default()
+            };
+            let reply = master.allocate(request).await?;
+            if !reply.allocated_containers.is_empty() {
+                last_grant = Instant::now();
+            }
+            self.take_news(reply)?;
+            if self.started < self.job.count && !has_said_why && last_grant.elapsed() > PATIENCE {
+                let report = application.report().await?;
+                self.printer
+                    .remark(format!(
+                        "{} of {} containers have started. {}",
+                        self.started,
+                        self.job.count,
+                        report.diagnostics()
+                    ))
+                    .await;
+                has_said_why = true;
+            }
+            // The end of a container's output is the first sign that its exit is on its way.
+            tokio::select! {
+                Some(first) = self.tasks.join_next() => {
+                    let finished: Vec<_> = std::iter::once(first).chain(std::iter::from_fn(|| self.tasks.try_join_next())).collect();
+                    self.take_finished_tasks(finished.into_iter().flatten());
+                    pause = SHORTEST_PAUSE;
+                }
+                () = tokio::time::sleep(pause), if self.ended < self.job.count || !self.tasks.is_empty() => pause = (pause * 2).min(LONGEST_PAUSE),
+                else => {}
+            }
+        }
+        self.conclude(master).await
+    }
+
+    fn ask(&self) -> proto::ResourceRequest {
+        proto::ResourceRequest {
+            priority: Some(1.into()),
+            resource_name: Some("*".to_owned()),
+            capability: Some(proto::Resource::from_model(&self.job.size, &self.settings.types)),
+            num_containers: Some(to_i32(self.job.count)),
+            allocation_request_id: Some(0),
+            ..Default::default()
+        }
+    }
+
+    fn take_news(&mut self, reply: proto::AllocateResponse) -> Result<(), Malformed> {
+        for proto::NmToken { node_id, token } in reply.nm_tokens {
+            let node: NodeId = required(node_id, "node_id")?;
+            let client = Client::new(node.to_string(), Identity::Token(token.unwrap_or_default()));
+            self.nodes.insert(node, Arc::new(Mutex::new(client)));
+        }
+        for container in reply.allocated_containers {
+            if self.started < self.job.count {
+                self.start(container)?;
+            } else {
+                self.releases.extend(container.id);
+            }
+        }
+        for status in reply.completed_container_statuses {
+            if let Some(exit) = status.exit() {
+                self.end(required(status.container_id, "container_id")?, exit);
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, container: proto::Container) -> Result<(), Malformed> {
+        let (id, node): (ContainerId, NodeId) =
+            (required(container.id, "id")?, required(container.node_id.clone(), "node_id")?);
+        let task = Task {
+            id,
+            container,
+            index: self.started,
+            count: self.job.count,
+            command: Arc::clone(&self.command),
+            node: Arc::clone(self.nodes.get(&node).ok_or(Malformed::Missing("token for a node"))?),
+            http: self.http.clone(),
+            printer: self.printer.clone(),
+        };
+        let (ended, on_end) = oneshot::channel();
+        let task = self.tasks.spawn(async move { (id, task.run(on_end).await) });
+        self.running.insert(id, Running { index: self.started, task, _ended: ended });
+        self.started += 1;
+        Ok(())
+    }
+
+    fn take_finished_tasks(
+        &mut self,
+        finished: impl Iterator<Item = (ContainerId, Result<(), String>)>,
+    ) {
+        for (id, outcome) in finished {
+            if let Err(why) = outcome {
+                self.releases.push(id.into());
+                self.end(
+                    id,
+                    ContainerExit::new(ExitStatus::NONE, format!("It could not be started: {why}")),
+                );
+            }
+        }
+    }
+
+    fn end(&mut self, id: ContainerId, exit: ContainerExit) {
+        let Some(running) = self.running.remove(&id) else { return };
+        self.ended += 1;
+        // Its node may be gone, and then its output would never end.
+        if exit.status == ExitStatus::ABORTED {
+            running.task.abort();
+        }
+        if exit.status != ExitStatus::SUCCESS {
+            self.failures.insert(running.index, (id, exit));
+        }
+    }
+
+    async fn conclude(self, master: Master<'_>) -> Result<u8, ClientError> {
+        for (index, (id, exit)) in &self.failures {
+            // A command that chose its own status has said why itself.
+            let cause =
+                if exit.status.0 < 0 { format!(": {}", exit.diagnostics) } else { String::new() };
+            if self.job.count > 1 || exit.status.0 < 0 {
+                self.printer
+                    .remark(format!(
+                        "container {index} ({id}) exited with status {}{cause}",
+                        exit.status
+                    ))
+                    .await;
+            }
+        }
+        let Some((id, first)) = self.failures.values().next() else {
+            return master.finish(FinalStatus::Succeeded, String::new()).await.map(|()| 0);
+        };
+        let summary = format!(
+            "{} of {} containers failed. The first was {id}: {}",
+            self.failures.len(),
+            self.job.count,
+            first.diagnostics
+        );
+        master.finish(FinalStatus::Failed, summary).await?;
+        Ok(u8::try_from(first.status.0).unwrap_or(1))
+    }
+}

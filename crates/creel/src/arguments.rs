@@ -1,0 +1,107 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use tracing::Level;
+
+/// Apache Hadoop YARN, as one binary.
+#[derive(Debug, Parser)]
+#[command(name = "creel", version)]
+pub(crate) struct Arguments {
+    /// The folder with yarn-site.xml and Hadoop's other files [default: $HADOOP_CONF_DIR]
+    #[arg(long, global = true, value_name = "DIR")]
+    #[expect(clippy::doc_markdown, reason = "this is the help text")]
+    config: Option<PathBuf>,
+
+    /// error, warn, info or debug [default: info for a daemon, warn beside a command]
+    #[arg(long, global = true, value_name = "LEVEL", env = "CREEL_LOG")]
+    log_level: Option<Level>,
+
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Run a command in containers, print their output, and return their status
+    ///
+    /// With no configuration, a private cluster is started for it. Ctrl-C kills the application.
+    #[command(
+        after_help = "Each container has CREEL_INDEX (from 0) and CREEL_COUNT in its environment.\n\n\
+        Examples:\n  creel run -n 4 -- hostname\n  \
+        creel run -n 2 --resource memory-mb=4Gi --resource yarn.io/gpu=1 -- sh -c 'echo $CREEL_INDEX'"
+    )]
+    Run(RunOptions),
+
+    /// Start a whole cluster on loopback, with no configuration
+    #[command(
+        after_help = "Examples:\n  creel up --nodes 3\n  creel up -- spark-submit --master yarn job.py"
+    )]
+    Up(UpOptions),
+
+    /// Run the ResourceManager in the foreground
+    #[command(name = "resourcemanager")]
+    ResourceManager,
+
+    /// Run a NodeManager in the foreground
+    #[command(name = "nodemanager")]
+    NodeManager,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RunOptions {
+    /// How many containers to run it in
+    #[arg(short = 'n', long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub(crate) count: u32,
+
+    /// The queue to submit to
+    #[arg(long, default_value = "default")]
+    pub(crate) queue: String,
+
+    /// What each container needs of a resource; repeat it for several [default: memory-mb=1024, vcores=1]
+    #[arg(long = "resource", value_name = "NAME=AMOUNT")]
+    pub(crate) resources: Vec<String>,
+
+    /// The program and its arguments. No shell reads them
+    #[arg(required = true, trailing_var_arg = true)]
+    pub(crate) command: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct UpOptions {
+    /// Keep the configuration, state and logs here [default: a temporary folder, removed at the end]
+    #[arg(long)]
+    pub(crate) dir: Option<PathBuf>,
+
+    /// How many nodes to start
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
+    pub(crate) nodes: u32,
+
+    /// How many GPUs each node offers. They are counted, and need not exist
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub(crate) gpus: u32,
+
+    /// Run this against the cluster, then stop, and return its status
+    #[arg(trailing_var_arg = true)]
+    pub(crate) command: Vec<OsString>,
+}
+
+impl Arguments {
+    pub(crate) fn config_folder(&self) -> Option<PathBuf> {
+        let named_by = |variable| {
+            std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from)
+        };
+        self.config
+            .clone()
+            .or_else(|| named_by("HADOOP_CONF_DIR"))
+            .or_else(|| named_by("YARN_CONF_DIR"))
+    }
+
+    pub(crate) fn log_level(&self) -> Level {
+        self.log_level.unwrap_or(match &self.command {
+            Command::Run(_) => Level::WARN,
+            Command::Up(options) if !options.command.is_empty() => Level::WARN,
+            _ => Level::INFO,
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The binary: arguments in, a daemon or a client command out.
+
+mod arguments;
+mod daemons;
+mod local;
+mod run;
+mod signals;
+mod up;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use creel_node::supervisor;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::arguments::{Arguments, Command};
+
+/// Folders that are still being removed then are cleared out at the next start.
+const BACKGROUND_WORK_TIMEOUT: Duration = Duration::from_secs(1);
+
+fn main() -> ExitCode {
+    // There is a supervisor for each container, so it starts no runtime and parses no flags.
+    let words: Vec<OsString> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == supervisor::COMMAND) {
+        return supervisor::main(&words[2..]);
+    }
+    let arguments = Arguments::parse_from(words);
+    tracing_subscriber::fmt()
+        .with_max_level(arguments.log_level())
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
+    allow_many_connections();
+    match execute(arguments) {
+        Ok(status) => ExitCode::from(status),
+        Err(error) => {
+            eprintln!("creel: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(arguments: Arguments) -> anyhow::Result<u8> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        let signals = signals::Signals::catch()?;
+        let folder = arguments.config_folder();
+        match arguments.command {
+            Command::ResourceManager => daemons::resource_manager(folder, signals).await,
+            Command::NodeManager => daemons::node_manager(folder, signals).await,
+            Command::Up(options) => up::up(options, signals).await,
+            Command::Run(options) => run::run(folder, options, signals).await,
+        }
+    });
+    runtime.shutdown_timeout(BACKGROUND_WORK_TIMEOUT);
+    outcome
+}
+
+/// The usual soft limit of 1,024 descriptors is less than one for each node.
+fn allow_many_connections() {
+    const WANTED: u64 = 1 << 20;
+    let limit = getrlimit(Resource::Nofile);
+    let current =
+        limit.current.max(Some(limit.maximum.map_or(WANTED, |maximum| maximum.min(WANTED))));
+    if let Err(why) = setrlimit(Resource::Nofile, Rlimit { current, ..limit }) {
+        tracing::warn!("cannot raise the limit on open files: {why}");
+    }
+}

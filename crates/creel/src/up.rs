@@ -1,0 +1,77 @@
+//! `creel up`.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::path::Path;
+
+use creel_node::supervisor::shell_code;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::Command;
+
+use crate::arguments::UpOptions;
+use crate::local::{LocalCluster, Shape};
+use crate::signals::Signals;
+
+/// A shell's status for a command that it cannot start.
+const CANNOT_RUN_STATUS: u8 = 127;
+
+pub(crate) async fn up(options: UpOptions, signals: Signals) -> anyhow::Result<u8> {
+    let mut cluster = LocalCluster::start(Shape {
+        folder: options.dir,
+        nodes: options.nodes,
+        gpus: options.gpus,
+    })
+    .await?;
+    let (config, web) = (cluster.config_folder().to_owned(), cluster.web_address.clone());
+    let work = async {
+        if let Some((program, arguments)) = options.command.split_first() {
+            return run_against(&config, program, arguments, signals).await;
+        }
+        println!(
+            "Creel is up, with its REST API at http://{web}/ws/v1/cluster. Ctrl-C stops it. To use it:\n"
+        );
+        println!("export HADOOP_CONF_DIR={}", config.display());
+        signals.stop().await;
+        Ok(0)
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        cause = cluster.failure() => Err(cause),
+    };
+    cluster.stop().await;
+    outcome
+}
+
+async fn run_against(
+    config: &Path,
+    program: &OsString,
+    arguments: &[OsString],
+    mut signals: Signals,
+) -> anyhow::Result<u8> {
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .env("HADOOP_CONF_DIR", config)
+        .env("YARN_CONF_DIR", config)
+        .kill_on_drop(true);
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(why) => {
+            eprintln!("creel: cannot run {}: {why}", program.display());
+            return Ok(CANNOT_RUN_STATUS);
+        }
+    };
+    let pid = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed()));
+    loop {
+        tokio::select! {
+            status = child.wait() => return Ok(u8::try_from(shell_code(status?)).unwrap_or(1)),
+            signal = signals.next() => {
+                // A terminal sends Ctrl-C to the command as well, which then decides what it means.
+                let has_had_it = signal == Signal::INT && std::io::stdin().is_terminal();
+                if let Some(pid) = pid.filter(|_| !has_had_it) {
+                    let _ = kill_process(pid, signal);
+                }
+            }
+        }
+    }
+}

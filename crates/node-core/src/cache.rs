@@ -1,0 +1,151 @@
+//! Which fetched files exist, who uses them, and which to evict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use creel_model::{ApplicationId, ContainerId, Name};
+
+use crate::{Assignment, Effect, LocalFile, Source, Visibility};
+
+/// Many small files must not exhaust inodes or memory before they reach the size limit.
+const MAX_IDLE_ENTRIES: usize = 100_000;
+
+/// Who shares a copy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Public,
+    User(Name),
+    Application(Name, ApplicationId),
+}
+
+/// A fetched file lies alone in a numbered folder of its scope.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CacheEntry {
+    pub scope: Scope,
+    pub number: u64,
+    pub file_name: String,
+}
+
+#[derive(Clone, Debug)]
+struct Slot {
+    entry: CacheEntry,
+    source: Source,
+    users: BTreeSet<ContainerId>,
+    /// `None` while it is being fetched.
+    bytes: Option<u64>,
+    idle_since: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cache {
+    slots: BTreeMap<u64, Slot>,
+    numbers: BTreeMap<(Scope, Source), u64>,
+    /// Fetched and unused, by when they became so.
+    idle: BTreeMap<u64, u64>,
+    bytes: u64,
+    /// Numbers the slots, and orders the idle ones.
+    counter: u64,
+}
+
+impl Cache {
+    /// Returns the slot's number, and starts a fetch unless there is a copy or one is on its way.
+    pub(crate) fn acquire(
+        &mut self,
+        by: &Assignment,
+        file: &LocalFile,
+        effects: &mut Vec<Effect>,
+    ) -> u64 {
+        let scope = match file.visibility {
+            Visibility::Public => Scope::Public,
+            Visibility::Private => Scope::User(by.user.clone()),
+            Visibility::Application => Scope::Application(by.user.clone(), by.id.application()),
+        };
+        let number =
+            *self.numbers.entry((scope.clone(), file.source.clone())).or_insert_with(|| {
+                self.counter += 1;
+                self.counter
+            });
+        let slot = self.slots.entry(number).or_insert_with(|| {
+            let (source, file_name) = (file.source.clone(), file.source.file_name().to_owned());
+            let entry = CacheEntry { scope, number, file_name };
+            effects.push(Effect::Fetch { entry: entry.clone(), source: source.clone() });
+            Slot { entry, source, users: BTreeSet::new(), bytes: None, idle_since: None }
+        });
+        slot.users.insert(by.id);
+        if let Some(since) = slot.idle_since.take() {
+            self.idle.remove(&since);
+        }
+        number
+    }
+
+    pub(crate) fn ready(&self, number: u64) -> Option<&CacheEntry> {
+        self.slots.get(&number).filter(|slot| slot.bytes.is_some()).map(|slot| &slot.entry)
+    }
+
+    /// Returns the containers that waited for it.
+    pub(crate) fn fetched(&mut self, number: u64, bytes: u64) -> BTreeSet<ContainerId> {
+        let Some(slot) = self.slots.get_mut(&number) else { return BTreeSet::new() };
+        slot.bytes = Some(bytes);
+        self.bytes += bytes;
+        let users = slot.users.clone();
+        self.note_if_idle(number);
+        users
+    }
+
+    /// Forgets a slot, so that the next container to want its file fetches it afresh.
+    pub(crate) fn discard(
+        &mut self,
+        number: u64,
+    ) -> Option<(CacheEntry, Source, BTreeSet<ContainerId>)> {
+        let slot = self.slots.remove(&number)?;
+        self.numbers.remove(&(slot.entry.scope.clone(), slot.source.clone()));
+        self.bytes -= slot.bytes.unwrap_or(0);
+        if let Some(since) = slot.idle_since {
+            self.idle.remove(&since);
+        }
+        Some((slot.entry, slot.source, slot.users))
+    }
+
+    pub(crate) fn release(&mut self, number: u64, by: ContainerId) {
+        if self.slots.get_mut(&number).is_some_and(|slot| slot.users.remove(&by)) {
+            self.note_if_idle(number);
+        }
+    }
+
+    fn note_if_idle(&mut self, number: u64) {
+        if let Some(slot) =
+            self.slots.get_mut(&number).filter(|slot| slot.users.is_empty() && slot.bytes.is_some())
+        {
+            self.counter += 1;
+            slot.idle_since = Some(self.counter);
+            self.idle.insert(self.counter, number);
+        }
+    }
+
+    /// Never evicts what is in use, so the cache can be above its size while that lasts.
+    pub(crate) fn shrink_to(&mut self, max_bytes: u64, effects: &mut Vec<Effect>) {
+        while (self.bytes > max_bytes || self.idle.len() > MAX_IDLE_ENTRIES)
+            && let Some((_, oldest)) = self.idle.pop_first()
+        {
+            effects.extend(self.discard(oldest).map(|(entry, ..)| Effect::Evict(entry)));
+        }
+    }
+
+    /// Drops an application's own files, unless one is still being written.
+    pub(crate) fn drop_scope(&mut self, scope: &Scope) -> bool {
+        let numbers: Vec<u64> = self
+            .slots
+            .values()
+            .filter(|slot| slot.entry.scope == *scope)
+            .map(|slot| slot.entry.number)
+            .collect();
+        let is_quiet = numbers.iter().all(|number| self.ready(*number).is_some());
+        for number in numbers.into_iter().filter(|_| is_quiet) {
+            self.discard(number);
+        }
+        is_quiet
+    }
+
+    pub(crate) fn scope(&self, number: u64) -> Option<&Scope> {
+        self.slots.get(&number).map(|slot| &slot.entry.scope)
+    }
+}

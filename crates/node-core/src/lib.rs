@@ -1,0 +1,99 @@
+//! A node's containers, applications and file cache. Pure: no I/O, no clock.
+//!
+//! Each input is a method. What the shell must do about it is left in [`Node::take_effects`].
+
+mod cache;
+mod container;
+mod launch;
+mod memory;
+mod reports;
+mod script;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use creel_model::{ApplicationId, ContainerId, Name, Resources, Timestamp};
+
+pub use cache::{CacheEntry, Scope};
+pub use container::StartError;
+pub use launch::{Assignment, LaunchSpec, LocalFile, Source, Unpack, Visibility};
+pub use memory::{MemoryPolicy, MemoryUse};
+pub use reports::{ContainerView, Phase};
+pub use script::{Script, quote};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub capacity: Resources,
+    /// Files that no container uses are evicted, oldest first, down to this size.
+    pub cache_bytes: u64,
+    pub memory: MemoryPolicy,
+}
+
+/// Something that the shell must do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Report to `on_fetched`.
+    Fetch {
+        entry: CacheEntry,
+        source: Source,
+    },
+    /// Report to `on_exit`, once none of its processes is left. The links are by name.
+    Launch {
+        assignment: Assignment,
+        spec: LaunchSpec,
+        links: Vec<(String, CacheEntry)>,
+    },
+    /// End the processes of a launched container.
+    Stop(ContainerId),
+    /// Tell the ResourceManager now, and not at the next heartbeat.
+    Report,
+    /// The container has its exit status, whether or not it was launched.
+    Ended(ContainerId),
+    Evict(CacheEntry),
+    /// Remove everything of the application's but its logs.
+    CleanUp {
+        application: ApplicationId,
+        user: Name,
+    },
+}
+
+#[derive(Clone, Debug)]
+struct Application {
+    user: Name,
+    /// Containers that have not ended.
+    live: BTreeSet<ContainerId>,
+    has_ended: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    settings: Settings,
+    applications: BTreeMap<ApplicationId, Application>,
+    containers: BTreeMap<ContainerId, container::Container>,
+    /// Localized, and waiting for stopping containers to free their room.
+    queued: VecDeque<ContainerId>,
+    /// Held by launched containers.
+    used: Resources,
+    /// Containers that have been started here, until their tokens expire.
+    spent_tokens: BTreeMap<ContainerId, Timestamp>,
+    cache: cache::Cache,
+    effects: Vec<Effect>,
+}
+
+impl Node {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            applications: BTreeMap::new(),
+            containers: BTreeMap::new(),
+            queued: VecDeque::new(),
+            used: Resources::zero(),
+            spent_tokens: BTreeMap::new(),
+            cache: cache::Cache::default(),
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+}

@@ -1,0 +1,196 @@
+//! Lays out a container's folders, and runs it under its supervisor.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use creel_model::{ContainerExit, ExitStatus};
+use creel_node_core::{Assignment, CacheEntry, LaunchSpec, Script};
+use creel_token::Credentials;
+use rustix::process::Signal;
+use tokio::process::{Child, Command};
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+
+use crate::agent::{Agent, remove_after};
+use crate::folders::make_folder;
+use crate::{logs, processes, shuffle, supervisor};
+
+const TOKENS_FILE: &str = "container_tokens";
+/// Takes whatever the command does not redirect itself.
+const SHELL_OUTPUT: &str = "prelaunch.out";
+const SHELL_ERRORS: &str = "prelaunch.err";
+
+#[derive(Debug)]
+pub(crate) struct Launch {
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) assignment: Assignment,
+    pub(crate) spec: LaunchSpec,
+    pub(crate) links: Vec<(String, CacheEntry)>,
+}
+
+#[derive(Clone, Debug)]
+struct Places {
+    work: PathBuf,
+    private: PathBuf,
+    logs: PathBuf,
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |why| io::Error::new(why.kind(), format!("{}: {why}", path.display()))
+}
+
+fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    file.and_then(|mut file| file.write_all(content)).map_err(at(path))
+}
+
+fn comma_list(folders: &[PathBuf]) -> String {
+    folders.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(",")
+}
+
+impl Launch {
+    pub(crate) async fn run(self, stop: Arc<Notify>) {
+        let (agent, id) = (Arc::clone(&self.agent), self.assignment.id);
+        let folders = &agent.folders;
+        let places = Places {
+            work: folders.work(&self.assignment.user, id),
+            private: folders.private(id),
+            logs: folders.logs(id),
+        };
+        let exit = self.supervise(places.clone(), &stop).await;
+        let exit = exit.unwrap_or_else(|why| {
+            ContainerExit::new(ExitStatus::NONE, format!("Cannot launch the container: {why}"))
+        });
+        tracing::debug!("{id} exited with {}", exit.status);
+        agent.update(|state| state.core.on_exit(id, exit));
+        remove_after(agent.settings.deletion_delay, vec![places.private, places.work]).await;
+    }
+
+    async fn supervise(self, places: Places, stop: &Notify) -> io::Result<ContainerExit> {
+        let (agent, id) = (Arc::clone(&self.agent), self.assignment.id);
+        let (mut child, places) =
+            spawn_blocking(move || self.start(&places).map(|child| (child, places))).await??;
+        let pid = child.id().unwrap_or_default();
+        agent.state().supervised.entry(id).or_default().pid = Some(pid);
+        let status = tokio::select! {
+            status = child.wait() => status,
+            () = stop.notified() => {
+                processes::signal(pid, Signal::TERM);
+                child.wait().await
+            }
+        }?;
+        // A supervisor that has done its job exits with the command's status.
+        if status.success() {
+            return Ok(ContainerExit::new(ExitStatus::SUCCESS, ""));
+        }
+        let tail_bytes = agent.settings.launch.stderr_tail_bytes;
+        Ok(spawn_blocking(move || explain_failure(pid, status, &places, tail_bytes)).await?)
+    }
+
+    fn start(&self, places: &Places) -> io::Result<Child> {
+        self.lay_out(places)?;
+        let log = |name| File::create(places.logs.join(name)).map_err(at(&places.logs));
+        // This name leads to the running program even after its file has been replaced.
+        Command::new("/proc/self/exe")
+            .arg0("creel")
+            .args([supervisor::COMMAND, &self.agent.settings.launch.grace.as_millis().to_string()])
+            .arg(&places.private)
+            .current_dir(&places.work)
+            .stdin(self.agent.lifeline.0.try_clone()?)
+            .stdout(log(SHELL_OUTPUT)?)
+            .stderr(log(SHELL_ERRORS)?)
+            .spawn()
+    }
+
+    fn lay_out(&self, places: &Places) -> io::Result<()> {
+        let Self { agent, assignment, spec, links } = self;
+        let shared = agent.folders.of_application(&assignment.user, assignment.id.application());
+        for folder in shared.iter().chain([&places.work.join("tmp"), &places.logs, &places.private])
+        {
+            make_folder(folder, 0o710).map_err(at(folder))?;
+        }
+        let no_credentials = Credentials::default().encode();
+        write_private(
+            &places.work.join(TOKENS_FILE),
+            if spec.credentials.is_empty() { &no_credentials } else { &spec.credentials },
+        )?;
+        for (name, entry) in links {
+            let link: PathBuf = places.work.join(name).components().collect();
+            make_folder(link.parent().unwrap_or(&link), 0o710).map_err(at(&link))?;
+            symlink(agent.folders.cached(entry).join(&entry.file_name), &link)
+                .map_err(at(&link))?;
+        }
+        let launch = &agent.settings.launch;
+        let script = Script {
+            spec,
+            log_folder: &places.logs.to_string_lossy(),
+            inherited: &launch.inherited,
+            own: &self.own_variables(places, &shared),
+            site: &launch.site_variables,
+            forced_path: &launch.forced_path,
+            java_has_modules: launch.java_has_modules,
+        };
+        write_private(
+            &places.private.join(supervisor::SCRIPT),
+            script.render().map_err(io::Error::other)?.as_bytes(),
+        )
+    }
+
+    fn own_variables(&self, places: &Places, shared: &[PathBuf]) -> Vec<(String, String)> {
+        let (agent, user) = (&self.agent, &self.assignment.user);
+        let variables = [
+            ("CONTAINER_ID", self.assignment.id.to_string()),
+            ("NM_HOST", agent.id.host.to_string()),
+            ("NM_PORT", agent.id.port.to_string()),
+            ("NM_HTTP_PORT", agent.settings.web.port.to_string()),
+            ("LOCAL_DIRS", comma_list(shared)),
+            ("LOCAL_USER_DIRS", comma_list(&agent.folders.of_user(user))),
+            ("LOG_DIRS", places.logs.display().to_string()),
+            ("USER", user.to_string()),
+            ("LOGNAME", user.to_string()),
+            ("HOME", agent.settings.launch.home.clone()),
+            ("PWD", places.work.display().to_string()),
+            ("HADOOP_TOKEN_FILE_LOCATION", places.work.join(TOKENS_FILE).display().to_string()),
+        ];
+        let service = shuffle::metadata(&agent.settings)
+            .map(|(name, data)| (format!("NM_AUX_SERVICE_{name}"), BASE64_STANDARD.encode(data)));
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(service).collect()
+    }
+}
+
+fn explain_failure(
+    pid: u32,
+    status: std::process::ExitStatus,
+    places: &Places,
+    tail_bytes: u64,
+) -> ContainerExit {
+    let recorded = fs::read_to_string(places.private.join(supervisor::STATUS_FILE))
+        .ok()
+        .and_then(|text| text.parse().ok());
+    let code = recorded.unwrap_or_else(|| {
+        // The supervisor itself was killed, and has left its processes behind.
+        processes::kill_session(pid);
+        supervisor::shell_code(status)
+    });
+    let mut parts = vec![format!("Container exited with a non-zero exit code {code}.")];
+    let is_of_errors = |name: &str| name == SHELL_ERRORS || name.to_lowercase().contains("stderr");
+    let files = logs::list(&places.logs)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|file| file.bytes > 0 && is_of_errors(&file.name));
+    for file in files.take(2) {
+        if let Ok(tail) = logs::tail(&places.logs, &file.name, tail_bytes) {
+            parts.push(format!(
+                "The end of {}:\n{}",
+                file.name,
+                String::from_utf8_lossy(&tail).trim_end()
+            ));
+        }
+    }
+    ContainerExit::new(ExitStatus(code), parts.join("\n"))
+}

@@ -1,0 +1,107 @@
+//! The NodeManager daemon: processes, files and sockets round `creel-node-core`.
+
+mod agent;
+mod folders;
+mod launcher;
+mod logs;
+mod monitor;
+mod processes;
+mod rest;
+mod rpc;
+mod shuffle;
+pub mod supervisor;
+mod tracker;
+
+use std::future::{Future, pending};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use creel_model::NodeId;
+use creel_settings::{Endpoint, ListenError, NodeSettings};
+use tokio::net::TcpListener;
+
+use crate::agent::Agent;
+use crate::folders::Folders;
+use crate::tracker::Tracker;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DaemonError {
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    #[error("cannot use the folder {} ({key}): {cause}", folder.display())]
+    Folder { folder: PathBuf, key: &'static str, cause: io::Error },
+    #[error("the ResourceManager told this node to shut down: {0}")]
+    Dismissed(String),
+    #[error("gave up on the ResourceManager ({setting}): {cause}")]
+    Unreachable { setting: String, cause: creel_ipc::CallError },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A node that has its ports and folders, and has not registered yet.
+#[derive(Debug)]
+pub struct Server {
+    agent: Arc<Agent>,
+    containers: TcpListener,
+    web: TcpListener,
+    shuffle: Option<TcpListener>,
+}
+
+impl Server {
+    /// The running program must answer to [`supervisor::COMMAND`].
+    pub fn open(mut settings: NodeSettings) -> Result<Self, DaemonError> {
+        let listen = |endpoint: &mut Endpoint| {
+            Ok::<_, DaemonError>(TcpListener::from_std(endpoint.listen()?)?)
+        };
+        let (containers, web) = (listen(&mut settings.address)?, listen(&mut settings.web)?);
+        let shuffle = settings.shuffle.as_mut().map(listen).transpose()?;
+        let folders = Folders::claim(&settings)?;
+        let id = NodeId { host: host_name(&settings.address).into(), port: settings.address.port };
+        Ok(Self { agent: Arc::new(Agent::new(id, settings, folders)?), containers, web, shuffle })
+    }
+
+    /// Serves until `stop`, calling `on_ready` once it takes containers. Then ends them all.
+    pub async fn run(
+        self,
+        stop: impl Future<Output = ()>,
+        on_ready: impl FnOnce(),
+    ) -> Result<(), DaemonError> {
+        let Self { agent, containers, web, shuffle } = self;
+        let mut tracker = Tracker::new(Arc::clone(&agent));
+        let serve_shuffle = async {
+            match shuffle {
+                Some(listener) => creel_web::serve(listener, shuffle::routes(&agent)).await,
+                None => pending().await,
+            }
+        };
+        // Masters are kept waiting until the node has the keys to check their tokens with.
+        let serve_masters = async {
+            tracker.register().await?;
+            tokio::select! {
+                () = creel_ipc::serve(containers, rpc::service(&agent), agent.settings.rpc.limits) => Ok(()),
+                failure = tracker.keep_in_touch(on_ready) => Err(failure),
+            }
+        };
+        let outcome = tokio::select! {
+            () = stop => Ok(()),
+            outcome = serve_masters => outcome,
+            () = creel_web::serve(web, rest::routes(&agent)) => Ok(()),
+            () = serve_shuffle => Ok(()),
+            () = monitor::watch_memory(&agent) => Ok(()),
+            () = monitor::keep_house(&agent) => Ok(()),
+        };
+        agent.end_everything().await;
+        tracker.unregister().await;
+        outcome
+    }
+}
+
+/// Jobs ask for hosts by name, so, like Hadoop's node, we give the name of a configured address.
+fn host_name(endpoint: &Endpoint) -> String {
+    let named = endpoint
+        .ip()
+        .filter(|ip| !ip.is_unspecified())
+        .and_then(|ip| dns_lookup::lookup_addr(&ip).ok());
+    named.unwrap_or_else(|| endpoint.reachable_host())
+}

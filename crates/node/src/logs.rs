@@ -1,0 +1,139 @@
+//! Reading the files that containers write. A job chooses what lies under their names, so no link
+//! is followed, and nothing is opened that could block.
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use creel_model::{ContainerId, Timestamp};
+use creel_web::output::{self, Channel};
+use futures_util::{Stream, stream};
+use rustix::fs::{Mode, OFlags};
+use tokio::task::spawn_blocking;
+
+use crate::agent::Agent;
+
+const CHUNK_BYTES: u64 = 256 * 1024;
+const MAX_LISTED_FILES: usize = 10_000;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Debug)]
+pub(crate) struct LogFile {
+    pub(crate) name: String,
+    pub(crate) bytes: u64,
+    pub(crate) modified_at: Timestamp,
+}
+
+/// By name.
+pub(crate) fn list(folder: &Path) -> io::Result<Vec<LogFile>> {
+    if !folder.symlink_metadata()?.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    let describe = |entry: fs::DirEntry| {
+        let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+        Some(LogFile {
+            name: entry.file_name().into_string().ok()?,
+            bytes: metadata.len(),
+            modified_at: metadata.modified().ok()?.into(),
+        })
+    };
+    let mut files: Vec<_> =
+        fs::read_dir(folder)?.flatten().filter_map(describe).take(MAX_LISTED_FILES).collect();
+    files.sort_by(|left, right| left.name.cmp(&right.name));
+    Ok(files)
+}
+
+pub(crate) fn open_plain(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let folder =
+        rustix::fs::open(path.parent().unwrap_or(path), flags | OFlags::DIRECTORY, Mode::empty())?;
+    let file = File::from(rustix::fs::openat(
+        folder,
+        path.file_name().unwrap_or_default(),
+        flags,
+        Mode::empty(),
+    )?);
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a regular file"))
+    }
+}
+
+/// As much of the range as there is, up to one chunk.
+fn read_chunk(path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let file = open_plain(path)?;
+    let length = range.end.min(file.metadata()?.len()).saturating_sub(range.start).min(CHUNK_BYTES);
+    let mut chunk = vec![0; usize::try_from(length).unwrap_or(0)];
+    file.read_exact_at(&mut chunk, range.start)?;
+    Ok(chunk)
+}
+
+pub(crate) fn tail(folder: &Path, name: &str, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let path = folder.join(name);
+    let end = path.symlink_metadata()?.len();
+    read_chunk(&path, end.saturating_sub(max_bytes)..end)
+}
+
+/// Holds no descriptor while it waits for a slow reader.
+pub(crate) fn stream_range(
+    path: PathBuf,
+    range: Range<u64>,
+) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold((path, range), |(path, range)| async move {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let (wanted, source) = (range.clone(), path.clone());
+        let chunk = spawn_blocking(move || read_chunk(&source, wanted)).await??;
+        if chunk.is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let rest = range.start + chunk.len() as u64..range.end;
+        Ok(Some((chunk.into(), (path, rest))))
+    })
+}
+
+/// A container's `stdout` and `stderr` as they grow, in [`output`]'s frames, until it has ended.
+pub(crate) fn follow(agent: Arc<Agent>, id: ContainerId) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold((agent, [0; 2]), move |(agent, mut offsets)| async move {
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let some_container_ends = agent.container_ended.notified();
+            // Asked first, so that nothing can be written after the last read.
+            let has_ended =
+                agent.state().core.container(id).is_none_or(|view| view.exit().is_some());
+            let folder = agent.folders.logs(id);
+            let frames;
+            (frames, offsets) = spawn_blocking(move || read_news(&folder, offsets)).await?;
+            if !frames.is_empty() {
+                drop(some_container_ends);
+                return Ok(Some((frames.into(), (agent, offsets))));
+            } else if has_ended {
+                return Ok(None);
+            }
+            let _ = tokio::time::timeout(pause, some_container_ends).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    })
+}
+
+/// A file that is not there yet has no news.
+fn read_news(folder: &Path, mut offsets: [u64; 2]) -> (Vec<u8>, [u64; 2]) {
+    let mut frames = Vec::new();
+    for (channel, offset) in Channel::ALL.into_iter().zip(&mut offsets) {
+        let chunk =
+            read_chunk(&folder.join(channel.file_name()), *offset..u64::MAX).unwrap_or_default();
+        *offset += chunk.len() as u64;
+        if !chunk.is_empty() {
+            output::put_frame(&mut frames, channel, &chunk);
+        }
+    }
+    (frames, offsets)
+}

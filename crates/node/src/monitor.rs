@@ -1,0 +1,112 @@
+//! The node's periodic chores: polling memory and load, and dropping what is old.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use creel_node_core::MemoryUse;
+use creel_proto::{ResourceUtilization, to_i32};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use crate::agent::{Agent, now, remove_after};
+use crate::processes::{Process, Table};
+
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_mins(1);
+
+fn memory_of<'a>(processes: impl Iterator<Item = &'a Process>) -> MemoryUse {
+    let page_bytes = rustix::param::page_size() as u64;
+    processes.fold(MemoryUse::default(), |sum, process| MemoryUse {
+        physical: sum.physical.saturating_add(process.resident_pages * page_bytes),
+        virtual_: sum.virtual_.saturating_add(process.virtual_bytes),
+    })
+}
+
+/// Turns a growing count of CPU ticks into busy cores.
+#[derive(Debug, Default)]
+struct LoadMeter(Option<(Instant, u64)>);
+
+impl LoadMeter {
+    #[expect(clippy::cast_precision_loss, reason = "for display")]
+    fn utilization(&mut self, memory: MemoryUse, ticks: u64) -> ResourceUtilization {
+        let cores = self.0.replace((Instant::now(), ticks)).map_or(0.0, |(then, earlier)| {
+            ticks.saturating_sub(earlier) as f32
+                / rustix::param::clock_ticks_per_second() as f32
+                / then.elapsed().as_secs_f32()
+        });
+        ResourceUtilization {
+            pmem: Some(to_i32(memory.physical >> 20)),
+            vmem: Some(to_i32(memory.virtual_ >> 20)),
+            cpu: Some(cores),
+        }
+    }
+}
+
+/// The memory in use on the whole machine, and its busy ticks so far.
+fn machine_use() -> (MemoryUse, u64) {
+    let [memory, load] = ["/proc/meminfo", "/proc/stat"]
+        .map(|file| std::fs::read_to_string(file).unwrap_or_default());
+    let numbers = |text: &str, name: &str| -> Vec<u64> {
+        let line = text.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
+        line.split_whitespace().filter_map(|number| number.parse().ok()).collect()
+    };
+    let bytes = |name| numbers(&memory, name).first().map_or(0, |kib| kib * 1024);
+    let physical = bytes("MemTotal:").saturating_sub(bytes("MemAvailable:"));
+    let swapped = bytes("SwapTotal:").saturating_sub(bytes("SwapFree:"));
+    // User, nice and system time come first.
+    (
+        MemoryUse { physical, virtual_: physical + swapped },
+        numbers(&load, "cpu ").iter().take(3).sum(),
+    )
+}
+
+pub(crate) async fn watch_memory(agent: &Arc<Agent>) {
+    let Some(interval) = agent.settings.monitor_interval else {
+        return std::future::pending().await;
+    };
+    let (mut node_load, mut containers_load) = (LoadMeter::default(), LoadMeter::default());
+    let mut seen_before = BTreeSet::new();
+    loop {
+        sleep(interval).await;
+        let supervisors: Vec<_> = agent
+            .state()
+            .supervised
+            .iter()
+            .filter_map(|(id, container)| Some((*id, container.pid?)))
+            .collect();
+        let mut table = if supervisors.is_empty() {
+            Table::default()
+        } else {
+            spawn_blocking(Table::read).await.unwrap_or_default()
+        };
+        let (machine_memory, machine_ticks) = machine_use();
+        let mut everyone = Vec::new();
+        agent.update(|state| {
+            for (id, supervisor) in supervisors {
+                let family = table.descendants(supervisor);
+                let settled =
+                    memory_of(family.iter().filter(|process| seen_before.contains(&process.pid)));
+                state.core.on_memory_polled(id, memory_of(family.iter()), settled);
+                everyone.extend(family);
+            }
+            let ticks = everyone.iter().map(|process| process.cpu_ticks).sum();
+            state.containers_use = containers_load.utilization(memory_of(everyone.iter()), ticks);
+            state.node_use = node_load.utilization(machine_memory, machine_ticks);
+        });
+        seen_before = everyone.iter().map(|process| process.pid).collect();
+    }
+}
+
+pub(crate) async fn keep_house(agent: &Arc<Agent>) {
+    let retention = agent.settings.log_retention;
+    loop {
+        sleep(retention.clamp(Duration::from_secs(1), HOUSEKEEPING_INTERVAL)).await;
+        agent.update(|state| state.core.tidy(now()));
+        let searcher = Arc::clone(agent);
+        let mut old = spawn_blocking(move || searcher.folders.logs_older_than(retention))
+            .await
+            .unwrap_or_default();
+        old.retain(|(id, _)| agent.state().core.user_of(*id).is_none());
+        remove_after(Duration::ZERO, old.into_iter().map(|(_, folder)| folder).collect()).await;
+    }
+}

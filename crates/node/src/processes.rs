@@ -1,0 +1,121 @@
+//! The machine's processes, from `/proc`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+const SESSION_KILL_ROUNDS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Process {
+    pub(crate) pid: u32,
+    parent: u32,
+    session: u32,
+    is_dead: bool,
+    /// With those of the children that it has waited for.
+    pub(crate) cpu_ticks: u64,
+    pub(crate) virtual_bytes: u64,
+    pub(crate) resident_pages: u64,
+}
+
+impl Process {
+    /// The name in brackets is the process's own choice, and may hold anything.
+    fn parse(pid: u32, stat: &[u8]) -> Option<Self> {
+        let after_name = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+        let fields: Vec<&str> = after_name.split_ascii_whitespace().collect();
+        // By the numbers in proc(5), where the state is the third.
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        Some(Self {
+            pid,
+            parent: number(4)?.try_into().ok()?,
+            session: number(6)?.try_into().ok()?,
+            is_dead: fields.first() == Some(&"Z"),
+            cpu_ticks: (14..=17).filter_map(number).sum(),
+            virtual_bytes: number(23)?,
+            resident_pages: number(24)?,
+        })
+    }
+}
+
+/// Every process, by its parent.
+#[derive(Debug, Default)]
+pub(crate) struct Table(BTreeMap<u32, Vec<Process>>);
+
+impl Table {
+    pub(crate) fn read() -> Self {
+        let read = |entry: fs::DirEntry| {
+            Process::parse(
+                entry.file_name().to_str()?.parse().ok()?,
+                &fs::read(entry.path().join("stat")).ok()?,
+            )
+        };
+        let mut table = Self::default();
+        for process in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read) {
+            table.0.entry(process.parent).or_default().push(process);
+        }
+        table
+    }
+
+    /// Takes them out of the table, so a reused pid cannot make the walk go round.
+    pub(crate) fn descendants(&mut self, ancestor: u32) -> Vec<Process> {
+        let mut found = self.0.remove(&ancestor).unwrap_or_default();
+        let mut next = 0;
+        while let Some(pid) = found.get(next).map(|process| process.pid) {
+            found.extend(self.0.remove(&pid).unwrap_or_default());
+            next += 1;
+        }
+        found
+    }
+}
+
+/// A process that has gone meanwhile needs no signal.
+pub(crate) fn signal(pid: u32, signal: Signal) {
+    if let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
+        let _ = kill_process(pid, signal);
+    }
+}
+
+/// Kills what a dead supervisor has left: its session, and all that descends from that.
+pub(crate) fn kill_session(session: u32) {
+    for _ in 0..SESSION_KILL_ROUNDS {
+        let mut table = Table::read();
+        let members: Vec<Process> = table
+            .0
+            .values()
+            .flatten()
+            .filter(|process| process.session == session && !process.is_dead)
+            .copied()
+            .collect();
+        if members.is_empty() {
+            return;
+        }
+        for member in members {
+            for process in table.descendants(member.pid).into_iter().chain([member]) {
+                signal(process.pid, Signal::KILL);
+            }
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_cannot_hide_behind_its_name() {
+        let stat = b"7 (a) S 1 1 1 \xff) R 5 7 9 0 -1 0 0 0 0 0 1 2 3 4 20 0 1 0 100 4096 12 0\n";
+        let expected = Process {
+            pid: 7,
+            parent: 5,
+            session: 9,
+            is_dead: false,
+            cpu_ticks: 10,
+            virtual_bytes: 4096,
+            resident_pages: 12,
+        };
+        assert_eq!(Process::parse(7, stat), Some(expected));
+    }
+}

@@ -1,0 +1,271 @@
+//! `ContainerManagementProtocol`. The caller's token says which application it acts for.
+
+use std::sync::Arc;
+
+use creel_ipc::{Access, RemoteError, Service, exception};
+use creel_model::{
+    ApplicationId, AttemptId, ContainerExit, ContainerId, ExitStatus, NodeId, Partition,
+    ResourceTypes, Timestamp,
+};
+use creel_node_core::{
+    Assignment, ContainerView, LaunchSpec, LocalFile, Source, Unpack, Visibility,
+};
+use creel_proto::{
+    self as proto, ContainerTokenIdentifier, LocalResourceType, LocalResourceVisibility, Malformed,
+    NmTokenIdentifier, required,
+};
+use creel_token::{Credentials, Identifier, InvalidToken};
+
+use crate::agent::{Agent, now};
+use crate::shuffle;
+
+type Reply<T> = Result<T, RemoteError>;
+
+const RUNTIME_VARIABLE: &str = "YARN_CONTAINER_RUNTIME_TYPE";
+
+pub(crate) fn service(agent: &Arc<Agent>) -> Service<Agent, ApplicationId> {
+    let authority = Arc::clone(agent);
+    Service::new(
+        Arc::clone(agent),
+        Access::Token(Box::new(move |identifier| identify(&authority, identifier))),
+    )
+    .on(proto::StartContainers, |agent, caller, request| async move {
+        Ok(start_containers(&agent, caller, request))
+    })
+    .on(proto::StopContainers, |agent, caller, request| async move {
+        Ok(stop_containers(&agent, caller, request))
+    })
+    .on(proto::GetContainerStatuses, |agent, caller, request| async move {
+        Ok(get_statuses(&agent, caller, request))
+    })
+}
+
+fn identify(agent: &Agent, identifier: &[u8]) -> Result<(ApplicationId, Vec<u8>), InvalidToken> {
+    let (said, password) =
+        agent.state().trust.node_keys.password_for::<NmTokenIdentifier>(identifier)?;
+    let unreadable = |_| InvalidToken::Unreadable(NmTokenIdentifier::KIND);
+    let attempt: AttemptId = required(said.app_attempt_id, "app_attempt_id").map_err(unreadable)?;
+    let node: NodeId = required(said.node_id, "node_id").map_err(unreadable)?;
+    if node != agent.id {
+        return Err(InvalidToken::WrongNode {
+            kind: NmTokenIdentifier::KIND,
+            issued_for: node.to_string(),
+            this: agent.id.to_string(),
+        });
+    }
+    Ok((attempt.application, password))
+}
+
+pub(crate) fn container_status(
+    view: &ContainerView,
+    types: &ResourceTypes,
+) -> proto::ContainerStatus {
+    let capability = Some(proto::Resource::from_model(&view.assignment.size, types));
+    proto::ContainerStatus {
+        capability,
+        ..proto::ContainerStatus::new(view.assignment.id, view.exit())
+    }
+}
+
+fn failure(id: Option<proto::ContainerId>, error: RemoteError) -> proto::ContainerExceptionMap {
+    proto::ContainerExceptionMap { container_id: id, exception: Some(error.into()) }
+}
+
+fn own_container(caller: ApplicationId, id: Option<proto::ContainerId>) -> Reply<ContainerId> {
+    let id: ContainerId = required(id, "container_id")?;
+    if id.application() == caller {
+        Ok(id)
+    } else {
+        Err(RemoteError::yarn(format_args!(
+            "Unauthorized request: {id} does not belong to {caller}"
+        )))
+    }
+}
+
+fn start_containers(
+    agent: &Arc<Agent>,
+    caller: ApplicationId,
+    request: proto::StartContainersRequest,
+) -> proto::StartContainersResponse {
+    let mut response = proto::StartContainersResponse::default();
+    for start in request.start_container_request {
+        let token = start.container_token.unwrap_or_default();
+        // Only so that a refusal can say which container it is about.
+        let claimed =
+            ContainerTokenIdentifier::read_unverified(&token).and_then(|said| said.container_id);
+        match start_one(agent, caller, &token, start.container_launch_context.unwrap_or_default()) {
+            Ok(()) => response.succeeded_requests.extend(claimed),
+            Err(error) => response.failed_requests.push(failure(claimed, error)),
+        }
+    }
+    let services = shuffle::metadata(&agent.settings);
+    response.services_meta_data.extend(services.map(|(name, data)| proto::StringBytesMap {
+        key: Some(name.to_owned()),
+        value: Some(data),
+    }));
+    response
+}
+
+fn start_one(
+    agent: &Arc<Agent>,
+    caller: ApplicationId,
+    token: &proto::Token,
+    context: proto::ContainerLaunchContext,
+) -> Reply<()> {
+    let assignment = read_assignment(agent, caller, token)?;
+    let shuffle_key = shuffle::read_key(&agent.settings, &context.service_data)?;
+    let spec = read_spec(context)?;
+    agent.update(|state| {
+        state.core.start(now(), assignment, spec).map_err(RemoteError::yarn)?;
+        if state.core.user_of(caller).is_some() {
+            state.shuffle_keys.extend(shuffle_key.map(|key| (caller, key)));
+        }
+        Ok(())
+    })
+}
+
+fn read_assignment(
+    agent: &Agent,
+    caller: ApplicationId,
+    token: &proto::Token,
+) -> Reply<Assignment> {
+    let invalid = |why: InvalidToken| RemoteError::new(exception::INVALID_TOKEN, why);
+    let state = agent.state();
+    let said: ContainerTokenIdentifier =
+        state.trust.container_keys.verify(token).map_err(invalid)?;
+    let id = own_container(caller, said.container_id)?;
+    let (issued_for, this) = (said.nm_host_addr().to_owned(), agent.id.to_string());
+    if issued_for != this {
+        return Err(invalid(InvalidToken::WrongNode {
+            kind: ContainerTokenIdentifier::KIND,
+            issued_for,
+            this,
+        }));
+    }
+    if said.rm_identifier() != state.trust.rm_identifier {
+        return Err(RemoteError::new(
+            exception::INVALID_CONTAINER,
+            format_args!("{id} was granted by an earlier ResourceManager"),
+        ));
+    }
+    Ok(Assignment {
+        id,
+        user: said.app_submitter().into(),
+        size: said
+            .resource
+            .as_ref()
+            .ok_or(Malformed::Missing("resource"))?
+            .to_model(&agent.settings.types)
+            .map_err(RemoteError::yarn)?,
+        priority: said.priority.unwrap_or_default().priority(),
+        request_id: said.allocation_request_id(),
+        partition: Partition::named(said.node_label_expression()),
+        granted_at: Timestamp(said.creation_time()),
+        expires_at: Timestamp(said.expiry_time_stamp()),
+    })
+}
+
+fn read_spec(context: proto::ContainerLaunchContext) -> Reply<LaunchSpec> {
+    Credentials::decode(context.tokens()).map_err(RemoteError::yarn)?;
+    let files = context
+        .local_resources
+        .into_iter()
+        .map(|entry| Ok((entry.key.unwrap_or_default(), read_file(entry.value)?)));
+    let variables = context
+        .environment
+        .into_iter()
+        .map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default()));
+    let spec = LaunchSpec {
+        files: files.collect::<Result<_, Malformed>>()?,
+        environment: variables.collect(),
+        command: context.command,
+        credentials: context.tokens.unwrap_or_default(),
+    };
+    // A job that asks for an image must never run outside it.
+    match spec
+        .environment
+        .get(RUNTIME_VARIABLE)
+        .filter(|runtime| !matches!(runtime.as_str(), "" | "default"))
+    {
+        Some(runtime) => Err(RemoteError::yarn(format_args!(
+            "The container runtime {runtime:?} ({RUNTIME_VARIABLE}) is not supported"
+        ))),
+        None => Ok(spec),
+    }
+}
+
+fn read_file(resource: Option<proto::LocalResource>) -> Result<LocalFile, Malformed> {
+    let resource = resource.ok_or(Malformed::Missing("value of a local resource"))?;
+    let url = resource.resource.as_ref().ok_or(Malformed::Missing("URL of a local resource"))?;
+    resource
+        .r#type
+        .and(resource.visibility)
+        .ok_or(Malformed::Missing("type or visibility of a local resource"))?;
+    let source = Source {
+        scheme: url.scheme.as_deref().unwrap_or("file").to_ascii_lowercase(),
+        authority: if url.port() > 0 {
+            format!("{}:{}", url.host(), url.port())
+        } else {
+            url.host().to_owned()
+        },
+        path: url.file().to_owned(),
+        modified_at: Timestamp(resource.timestamp()),
+        unpack: match resource.r#type() {
+            LocalResourceType::File => Unpack::Never,
+            LocalResourceType::Archive => Unpack::Archive,
+            LocalResourceType::Pattern => {
+                Unpack::Matching(resource.pattern.as_deref().unwrap_or(".*").to_owned())
+            }
+        },
+    };
+    let visibility = match resource.visibility() {
+        LocalResourceVisibility::Public => Visibility::Public,
+        LocalResourceVisibility::Private => Visibility::Private,
+        LocalResourceVisibility::Application => Visibility::Application,
+    };
+    Ok(LocalFile { source, visibility })
+}
+
+fn not_here(id: ContainerId) -> RemoteError {
+    RemoteError::yarn(format_args!("Container {id} is not handled by this NodeManager"))
+}
+
+fn stop_containers(
+    agent: &Arc<Agent>,
+    caller: ApplicationId,
+    request: proto::StopContainersRequest,
+) -> proto::StopContainersResponse {
+    let stop = |id| {
+        let id = own_container(caller, Some(id))?;
+        let reason = ContainerExit::new(
+            ExitStatus::KILLED_BY_MASTER,
+            "Container killed by the ApplicationMaster.",
+        );
+        agent.update(|state| state.core.stop(id, reason)).then_some(()).ok_or_else(|| not_here(id))
+    };
+    let mut response = proto::StopContainersResponse::default();
+    for id in request.container_id {
+        match stop(id) {
+            Ok(()) => response.succeeded_requests.push(id),
+            Err(error) => response.failed_requests.push(failure(Some(id), error)),
+        }
+    }
+    response
+}
+
+fn get_statuses(
+    agent: &Agent,
+    caller: ApplicationId,
+    request: proto::GetContainerStatusesRequest,
+) -> proto::GetContainerStatusesResponse {
+    let mut response = proto::GetContainerStatusesResponse::default();
+    for asked in request.container_id {
+        match own_container(caller, Some(asked))
+            .and_then(|id| agent.state().core.container(id).ok_or_else(|| not_here(id)))
+        {
+            Ok(view) => response.status.push(container_status(&view, &agent.settings.types)),
+            Err(error) => response.failed_requests.push(failure(Some(asked), error)),
+        }
+    }
+    response
+}

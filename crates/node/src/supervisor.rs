@@ -1,0 +1,156 @@
+//! The small process that stands over one container.
+//!
+//! It adopts every orphan of the command, so no process can get away by forking or by leaving its
+//! session. It exits only when all of them are gone, and that is what frees the container's room.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Signal, WaitOptions, getpid, set_child_subreaper, setsid, wait};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+
+use crate::processes::{self, Table};
+
+/// The first argument that makes the program a supervisor. The grace in milliseconds and the
+/// container's private folder follow.
+pub const COMMAND: &str = "supervise";
+pub(crate) const SCRIPT: &str = "launch_container.sh";
+pub(crate) const STATUS_FILE: &str = "exit-status";
+
+/// How soon to look again for processes that were forked while their parents were being killed.
+const KILL_INTERVAL: Duration = Duration::from_millis(50);
+
+pub fn main(arguments: &[OsString]) -> ExitCode {
+    let outcome = match arguments {
+        [grace, folder] => match grace.to_string_lossy().parse() {
+            Ok(millis) => supervise(Duration::from_millis(millis), Path::new(folder)),
+            Err(why) => Err(io::Error::other(why)),
+        },
+        _ => Err(io::Error::other("this command is for the node's own use")),
+    };
+    match outcome {
+        Ok(code) => ExitCode::from(u8::try_from(code).unwrap_or(u8::MAX)),
+        Err(why) => {
+            eprintln!("creel {COMMAND}: {why}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// As a shell reports it: 128 more than the signal, if one ended the process.
+pub fn shell_code(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
+}
+
+fn supervise(grace: Duration, folder: &Path) -> io::Result<i32> {
+    setsid()?;
+    set_child_subreaper(Some(getpid()))?;
+    rustix::thread::set_name(c"creel-supervise")?;
+    let mut watch = Watch::start()?;
+    // In a group of its own, so that its `kill 0` does not reach us.
+    let command = Command::new("/bin/bash")
+        .arg(folder.join(SCRIPT))
+        .env_clear()
+        .stdin(Stdio::null())
+        .process_group(0)
+        .spawn()?;
+    let mut family = Family { command: command.id(), status: None };
+
+    let mut has_members = family.reap();
+    while family.status.is_none() && !watch.is_told_to_stop() {
+        watch.wait(None)?;
+        has_members = family.reap();
+    }
+    if has_members {
+        signal_descendants(Signal::TERM);
+        let deadline = Instant::now() + grace;
+        while family.reap() {
+            let left = deadline.checked_duration_since(Instant::now());
+            if left.is_none() {
+                signal_descendants(Signal::KILL);
+            }
+            watch.wait(Some(left.unwrap_or(KILL_INTERVAL)))?;
+        }
+    }
+    let code = family.status.map_or(1, shell_code);
+    // A full disk must not turn a success into a failure: our own status says the same.
+    let _ = std::fs::write(folder.join(STATUS_FILE), code.to_string());
+    Ok(code)
+}
+
+fn signal_descendants(signal: Signal) {
+    for process in Table::read().descendants(std::process::id()) {
+        processes::signal(process.pid, signal);
+    }
+}
+
+struct Family {
+    command: u32,
+    status: Option<ExitStatus>,
+}
+
+impl Family {
+    /// Collects the dead, and says whether any process is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid.as_raw_pid().cast_unsigned() == self.command => {
+                    self.status.get_or_insert(ExitStatus::from_raw(status.as_raw()));
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return true,
+                Err(_) => return false,
+            }
+        }
+    }
+}
+
+/// Signals, and the end of standard input, which means that the daemon is gone.
+struct Watch {
+    signals: UnixStream,
+    was_signalled: Arc<AtomicBool>,
+    is_orphaned: bool,
+}
+
+impl Watch {
+    fn start() -> io::Result<Self> {
+        let (signals, sender) = UnixStream::pair()?;
+        let was_signalled = Arc::new(AtomicBool::new(false));
+        for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD] {
+            if signal != SIGCHLD {
+                signal_hook::flag::register(signal, Arc::clone(&was_signalled))?;
+            }
+            signal_hook::low_level::pipe::register(signal, sender.try_clone()?)?;
+        }
+        Ok(Self { signals, was_signalled, is_orphaned: false })
+    }
+
+    fn is_told_to_stop(&self) -> bool {
+        self.is_orphaned || self.was_signalled.load(Ordering::SeqCst)
+    }
+
+    fn wait(&mut self, limit: Option<Duration>) -> io::Result<()> {
+        let lifeline = io::stdin();
+        let mut sources =
+            [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&lifeline, PollFlags::IN)];
+        let watched = if self.is_orphaned { &mut sources[..1] } else { &mut sources[..] };
+        match poll(watched, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(why) => return Err(why.into()),
+        }
+        let [has_signal, has_lost_daemon] = sources.map(|source| !source.revents().is_empty());
+        self.is_orphaned |= has_lost_daemon;
+        if has_signal {
+            let _drained = self.signals.read(&mut [0; 256])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! Registering with the ResourceManager, ours or Hadoop's, and the heartbeats after that.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use creel_ipc::{CallError, Client, Identity};
+use creel_model::{ContainerExit, ContainerId, ExitStatus};
+use creel_node_core::ContainerView;
+use creel_proto::{self as proto, MasterKey, NodeAction, Resource};
+use creel_token::Key;
+use tokio::time::{sleep, timeout};
+
+use crate::DaemonError;
+use crate::agent::{Agent, State, now};
+use crate::rpc::container_status;
+
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+/// Asking is cheap, and Hadoop's 30 seconds would be most of a restart.
+const LONGEST_RETRY: Duration = Duration::from_secs(1);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(crate) struct Tracker {
+    agent: Arc<Agent>,
+    client: Client,
+    is_registered: bool,
+    response_id: i32,
+    /// Since when calls have failed, and how long to wait before the next.
+    outage: Option<(Instant, Duration)>,
+}
+
+impl Tracker {
+    pub(crate) fn new(agent: Arc<Agent>) -> Self {
+        let client = Client::new(
+            agent.settings.tracker.to_string(),
+            Identity::User(agent.settings.user.clone()),
+        );
+        Self { agent, client, is_registered: false, response_id: 0, outage: None }
+    }
+
+    pub(crate) async fn register(&mut self) -> Result<(), DaemonError> {
+        self.response_id = 0;
+        let reply = loop {
+            let request = self.registration();
+            match self.client.call(proto::RegisterNodeManager, &request).await {
+                Ok(reply) => break reply,
+                Err(cause) => self.endure(cause).await?,
+            }
+        };
+        if reply.node_action() == NodeAction::Shutdown {
+            return Err(DaemonError::Dismissed(reply.diagnostics_message().to_owned()));
+        }
+        (self.is_registered, self.outage) = (true, None);
+        self.agent.update(|state| {
+            state.trust.rm_identifier = reply.rm_identifier();
+            self.adopt(
+                state,
+                [reply.container_token_master_key, reply.nm_token_master_key],
+                reply.resource,
+            );
+        });
+        let (settings, id) = (&self.agent.settings, &self.agent.id);
+        tracing::info!(
+            "node {id} has registered with {}, offering {}",
+            settings.tracker,
+            settings.types.describe(&settings.core.capacity)
+        );
+        Ok(())
+    }
+
+    /// Returns only when the node must stop.
+    pub(crate) async fn keep_in_touch(&mut self, on_ready: impl FnOnce()) -> DaemonError {
+        let mut on_ready = Some(on_ready);
+        loop {
+            match self.beat().await {
+                Ok(None) => {}
+                Ok(Some(interval)) => {
+                    on_ready.take().into_iter().for_each(|tell| tell());
+                    let _ = timeout(interval, self.agent.has_news.notified()).await;
+                }
+                Err(failure) => return failure,
+            }
+        }
+    }
+
+    /// Returns how long to wait before the next, if this one got through.
+    async fn beat(&mut self) -> Result<Option<Duration>, DaemonError> {
+        let (request, exits) = self.heartbeat();
+        let reply = match self.client.call(proto::NodeHeartbeat, &request).await {
+            Ok(reply) => reply,
+            Err(cause) => return self.endure(cause).await.map(|()| None),
+        };
+        match reply.node_action() {
+            NodeAction::Shutdown => {
+                return Err(DaemonError::Dismissed(reply.diagnostics_message().to_owned()));
+            }
+            NodeAction::Resync => return self.register().await.map(|()| None),
+            NodeAction::Normal => self.response_id = reply.response_id(),
+        }
+        let interval =
+            u64::try_from(reply.next_heart_beat_interval()).ok().filter(|millis| *millis > 0);
+        // After a failure the reply may be a stored one, from which we cannot tell what arrived.
+        let acknowledged = if self.outage.take().is_none() { exits } else { Vec::new() };
+        self.agent.update(|state| self.obey(state, reply, &acknowledged));
+        Ok(Some(interval.map_or(DEFAULT_INTERVAL, Duration::from_millis)))
+    }
+
+    fn obey(
+        &self,
+        state: &mut State,
+        reply: proto::NodeHeartbeatResponse,
+        acknowledged: &[ContainerId],
+    ) {
+        self.adopt(
+            state,
+            [reply.container_token_master_key, reply.nm_token_master_key],
+            reply.resource,
+        );
+        for id in acknowledged {
+            state.core.acknowledge(*id);
+        }
+        for id in reply.containers_to_cleanup.into_iter().filter_map(|id| id.try_into().ok()) {
+            state.core.stop(
+                id,
+                ContainerExit::new(
+                    ExitStatus::KILLED_BY_RESOURCE_MANAGER,
+                    "Container killed by the ResourceManager.",
+                ),
+            );
+        }
+        for id in
+            reply.containers_to_be_removed_from_nm.into_iter().filter_map(|id| id.try_into().ok())
+        {
+            state.core.forget(id);
+        }
+        for id in reply.applications_to_cleanup.into_iter().filter_map(|id| id.try_into().ok()) {
+            state.core.end_application(id);
+        }
+    }
+
+    fn adopt(&self, state: &mut State, keys: [Option<MasterKey>; 2], size: Option<Resource>) {
+        let settings = &self.agent.settings;
+        for (ring, key) in
+            [&mut state.trust.container_keys, &mut state.trust.node_keys].into_iter().zip(keys)
+        {
+            if let Some(key) = key {
+                ring.add(Key::from_message(settings.rpc.algorithm, &key));
+            }
+        }
+        if let Some(capacity) = size.and_then(|size| size.to_model(&settings.types).ok()) {
+            state.core.set_capacity(capacity);
+        }
+    }
+
+    async fn endure(&mut self, cause: CallError) -> Result<(), DaemonError> {
+        let settings = &self.agent.settings;
+        let (since, pause) = self.outage.get_or_insert_with(|| {
+            tracing::warn!(
+                "waiting for the ResourceManager ({}): {cause}",
+                settings.tracker.source
+            );
+            (Instant::now(), FIRST_RETRY)
+        });
+        if settings.patience.is_some_and(|patience| since.elapsed() > patience) {
+            return Err(DaemonError::Unreachable {
+                setting: settings.tracker.source.clone(),
+                cause,
+            });
+        }
+        sleep(*pause).await;
+        *pause = (*pause * 2).min(settings.retry_interval.clamp(FIRST_RETRY, LONGEST_RETRY));
+        Ok(())
+    }
+
+    pub(crate) async fn unregister(&mut self) {
+        if self.is_registered {
+            let request =
+                proto::UnRegisterNodeManagerRequest { node_id: Some((&self.agent.id).into()) };
+            let _ =
+                timeout(FAREWELL_TIMEOUT, self.client.call(proto::UnRegisterNodeManager, &request))
+                    .await;
+        }
+    }
+
+    fn status(&self, state: &State, containers: &[ContainerView]) -> proto::NodeStatus {
+        let health = proto::NodeHealthStatus {
+            is_node_healthy: Some(true),
+            health_report: Some(String::new()),
+            last_health_report_time: Some(now().0),
+        };
+        proto::NodeStatus {
+            node_id: Some((&self.agent.id).into()),
+            response_id: Some(self.response_id),
+            containers_statuses: containers
+                .iter()
+                .map(|view| container_status(view, &self.agent.settings.types))
+                .collect(),
+            node_health_status: Some(health),
+            containers_utilization: Some(state.containers_use),
+            node_utilization: Some(state.node_use),
+        }
+    }
+
+    fn registration(&self) -> proto::RegisterNodeManagerRequest {
+        let (state, settings) = (self.agent.state(), &self.agent.settings);
+        let survivor = |view: ContainerView| {
+            let (status, assignment) = (container_status(&view, &settings.types), view.assignment);
+            proto::NmContainerStatus {
+                container_id: status.container_id,
+                container_state: status.state,
+                resource: status.capability,
+                priority: Some(assignment.priority.into()),
+                diagnostics: status.diagnostics,
+                container_exit_status: status.exit_status,
+                creation_time: Some(assignment.granted_at.0),
+                node_label_expression: Some(assignment.partition.label().to_owned()),
+                allocation_request_id: Some(assignment.request_id),
+            }
+        };
+        proto::RegisterNodeManagerRequest {
+            node_id: Some((&self.agent.id).into()),
+            http_port: Some(settings.web.port.into()),
+            resource: Some(Resource::from_model(&settings.core.capacity, &settings.types)),
+            nm_version: Some(proto::HADOOP_VERSION.to_owned()),
+            container_statuses: state.core.containers().map(survivor).collect(),
+            running_applications: state.core.applications().map(|(id, _)| id.into()).collect(),
+            node_status: Some(self.status(&state, &[])),
+        }
+    }
+
+    /// Also returns the containers whose exits it reports.
+    fn heartbeat(&self) -> (proto::NodeHeartbeatRequest, Vec<ContainerId>) {
+        let state = self.agent.state();
+        let news: Vec<ContainerView> = state.core.news().collect();
+        let request = proto::NodeHeartbeatRequest {
+            node_status: Some(self.status(&state, &news)),
+            last_known_container_token_master_key: state
+                .trust
+                .container_keys
+                .newest()
+                .map(Key::to_message),
+            last_known_nm_token_master_key: state.trust.node_keys.newest().map(Key::to_message),
+        };
+        (
+            request,
+            news.iter()
+                .filter(|view| view.exit().is_some())
+                .map(|view| view.assignment.id)
+                .collect(),
+        )
+    }
+}

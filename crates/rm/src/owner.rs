@@ -1,0 +1,193 @@
+//! The one thread that owns the state. Everything else sends it work, so there is no lock.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use creel_model::{ApplicationId, Timestamp};
+use creel_rm_core::{Durability, Effect, Event, ResourceManager, RmError};
+use creel_store::Store;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::clock::Clock;
+use crate::launcher::Launcher;
+use crate::storage::Writer;
+use crate::tokens::Issuer;
+
+/// When this many jobs wait, callers wait to add theirs.
+const INBOX_JOBS: usize = 8192;
+/// One pass serves up to this many inputs.
+const BATCH_JOBS: usize = 128;
+
+type Job = Box<dyn FnOnce(&mut State) + Send>;
+/// The error is the store's.
+type Stored = Result<(), String>;
+
+/// The daemon is stopping, and the request may not have been carried out.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the ResourceManager is stopping")]
+pub(crate) struct Stopping;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Owner(mpsc::Sender<Job>);
+
+impl Owner {
+    /// Runs `work` on the owner's thread. It should only copy: encoding is for the caller.
+    pub(crate) async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut ResourceManager, Timestamp) -> T + Send + 'static,
+    ) -> Result<T, Stopping> {
+        self.run(|state| work(&mut state.core, state.clock.now())).await
+    }
+
+    /// Makes a change, and waits until it is durable.
+    pub(crate) async fn commit(
+        &self,
+        application: ApplicationId,
+        change: impl FnOnce(&mut ResourceManager, Timestamp) -> Result<Durability, RmError>
+        + Send
+        + 'static,
+    ) -> Result<Result<Stored, RmError>, Stopping> {
+        let (waiter, settled) = oneshot::channel();
+        let begun = self.run(move |state| {
+            change(&mut state.core, state.clock.now()).map(|durability| match durability {
+                Durability::Stored => drop(waiter.send(Ok(()))),
+                Durability::Pending => {
+                    let waiters = state.waiters.entry(application).or_default();
+                    waiters.retain(|waiter| !waiter.is_closed());
+                    waiters.push(waiter);
+                }
+            })
+        });
+        match begun.await? {
+            Ok(()) => Ok(Ok(settled.await.map_err(|_| Stopping)?)),
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T, Stopping> {
+        let (answer, answered) = oneshot::channel();
+        self.0
+            .send(Box::new(|state| drop(answer.send(work(state)))))
+            .await
+            .map_err(|_| Stopping)?;
+        answered.await.map_err(|_| Stopping)
+    }
+
+    /// For threads outside the runtime.
+    pub(crate) fn tell(&self, work: impl FnOnce(&mut ResourceManager, Timestamp) + Send + 'static) {
+        let _ = self.0.blocking_send(Box::new(|state| work(&mut state.core, state.clock.now())));
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct OwnerThread {
+    /// The thread stops when this is dropped.
+    running: oneshot::Sender<()>,
+    thread: std::thread::JoinHandle<()>,
+}
+
+impl OwnerThread {
+    /// Returns only if the thread has panicked.
+    pub(crate) async fn failure(&mut self) {
+        self.running.closed().await;
+    }
+
+    pub(crate) async fn stop(self) {
+        drop(self.running);
+        let _ = tokio::task::spawn_blocking(|| self.thread.join()).await;
+    }
+}
+
+pub(crate) fn start(
+    core: ResourceManager,
+    clock: Clock,
+    store: Store,
+    tokens: Arc<Issuer>,
+) -> io::Result<(Owner, OwnerThread)> {
+    let (sender, inbox) = mpsc::channel(INBOX_JOBS);
+    let owner = Owner(sender);
+    let writer = Writer::start(store, Arc::clone(&core.scheduler().rules().types), owner.clone())?;
+    let state = State {
+        core,
+        clock,
+        writer,
+        launcher: Launcher::new(owner.clone(), tokens),
+        waiters: BTreeMap::new(),
+    };
+    let (running, stopped) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
+        let timers = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let timers = timers.expect("a runtime with only timers needs nothing that can fail");
+        timers.block_on(state.serve(inbox, stopped)).finish();
+    })?;
+    Ok((owner, OwnerThread { running, thread }))
+}
+
+struct State {
+    core: ResourceManager,
+    clock: Clock,
+    writer: Writer,
+    launcher: Launcher,
+    waiters: BTreeMap<ApplicationId, Vec<oneshot::Sender<Stored>>>,
+}
+
+impl State {
+    async fn serve(
+        mut self,
+        mut inbox: mpsc::Receiver<Job>,
+        mut stopped: oneshot::Receiver<()>,
+    ) -> Writer {
+        let mut jobs = Vec::with_capacity(BATCH_JOBS);
+        loop {
+            self.core.advance(self.clock.now());
+            self.carry_out_effects();
+            let now = self.clock.now();
+            let idle = self.core.next_deadline(now).since(now);
+            tokio::select! {
+                biased;
+                _ = &mut stopped => return self.writer,
+                _ = inbox.recv_many(&mut jobs, BATCH_JOBS) => {}
+                () = tokio::task::yield_now(), if idle.is_zero() => {}
+                () = tokio::time::sleep(idle) => {}
+            }
+            for job in jobs.drain(..) {
+                job(&mut self);
+                // At once, so that a later job's waiter cannot take an earlier job's outcome.
+                self.carry_out_effects();
+            }
+        }
+    }
+
+    fn carry_out_effects(&mut self) {
+        while let effects = self.core.take_effects()
+            && !effects.is_empty()
+        {
+            for effect in effects {
+                self.carry_out(effect);
+            }
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Commit(commit) => {
+                let id = commit.id;
+                if let Err(why) = self.writer.submit(commit) {
+                    self.core.on_commit(self.clock.now(), id, Err(why));
+                }
+            }
+            Effect::Settled { application, outcome } => {
+                for waiter in self.waiters.remove(&application).unwrap_or_default() {
+                    let _ = waiter.send(outcome.clone());
+                }
+            }
+            Effect::LaunchMaster(launch) => self.launcher.launch(launch),
+            Effect::Event(event @ Event::AttemptFailed { .. }) => tracing::warn!("{event}"),
+            Effect::Event(event) => tracing::info!("{event}"),
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The core's records as Hadoop's own state messages, under Hadoop's paths.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use creel_model::{
+    ApplicationId, AttemptId, ExitStatus, MEMORY, NodeId, Partition, ResourceTypes, Timestamp,
+    VCORES,
+};
+use creel_proto::{self as proto, StoredApplicationState, StoredAttemptState, required, to_i64};
+use creel_rm_core::{
+    ApplicationRecord, AttemptRecord, EndState, Ending, FinalStatus, GrantedContainer, NodeInfo,
+    Write,
+};
+use creel_store::Change;
+use creel_token::Key;
+use prost::Message;
+
+use crate::rpc::messages::{container_message, final_status, final_status_message, seconds_list};
+use crate::submission;
+
+const EPOCH: &str = "EpochNode";
+const MASTER_KEY: &str = "AMRMTokenSecretManagerRoot";
+const APPLICATIONS: &str = "RMAppRoot";
+/// A container id has 23 bits for it.
+const EPOCHS: u32 = 1 << 23;
+
+type Problem = Box<dyn Error>;
+
+#[derive(Debug)]
+pub(crate) enum Record {
+    Epoch(u32),
+    MasterKey(proto::MasterKey),
+    Application(ApplicationRecord),
+    Attempt(AttemptRecord),
+}
+
+fn put(path: impl Into<String>, message: &impl Message) -> Change {
+    Change::Put { path: path.into(), record: message.encode_to_vec() }
+}
+
+fn application_path(id: ApplicationId) -> String {
+    format!("{APPLICATIONS}/{id}")
+}
+
+fn attempt_path(id: AttemptId) -> String {
+    format!("{APPLICATIONS}/{}/{id}", id.application)
+}
+
+pub(crate) fn next_epoch(current: u32) -> Change {
+    put(EPOCH, &proto::Epoch { epoch: Some(((current + 1) % EPOCHS).into()) })
+}
+
+pub(crate) fn master_key(key: &Key) -> Change {
+    put(
+        MASTER_KEY,
+        &proto::AmrmTokenSecretManagerState { current_master_key: Some(key.to_message()) },
+    )
+}
+
+pub(crate) fn encode(write: &Write, types: &ResourceTypes) -> Change {
+    match write {
+        Write::Application(record) => {
+            put(application_path(record.submission.id), &application_message(record, types))
+        }
+        Write::Attempt(record) => put(attempt_path(record.id), &attempt_message(record, types)),
+        Write::RemoveApplication(id) => Change::Remove { path: application_path(*id) },
+        Write::RemoveAttempt(id) => Change::Remove { path: attempt_path(*id) },
+    }
+}
+
+pub(crate) fn decode(path: &str, bytes: &[u8], types: &ResourceTypes) -> Result<Record, Problem> {
+    Ok(match path.split('/').collect::<Vec<_>>()[..] {
+        [EPOCH] => Record::Epoch(u32::try_from(proto::Epoch::decode(bytes)?.epoch())? % EPOCHS),
+        [MASTER_KEY] => Record::MasterKey(
+            proto::AmrmTokenSecretManagerState::decode(bytes)?
+                .current_master_key
+                .ok_or("it has no key")?,
+        ),
+        [APPLICATIONS, _] => Record::Application(application(Message::decode(bytes)?, types)?),
+        [APPLICATIONS, _, _] => Record::Attempt(attempt(Message::decode(bytes)?, types)?),
+        _ => return Err("this release does not know its kind".into()),
+    })
+}
+
+fn application_message(
+    record: &ApplicationRecord,
+    types: &ResourceTypes,
+) -> proto::ApplicationStateData {
+    let mut context = match proto::ApplicationSubmissionContext::decode(&*record.context) {
+        Ok(whole) if record.ending.is_none() => whole,
+        _ => submission::summary(&record.submission, types),
+    };
+    (context.queue, context.priority) =
+        (Some(record.queue.to_string()), Some(record.priority.into()));
+    let ending = record.ending.as_ref();
+    let state = ending.map(|ending| match ending.state {
+        EndState::Finished => StoredApplicationState::Finished,
+        EndState::Failed => StoredApplicationState::Failed,
+        EndState::Killed => StoredApplicationState::Killed,
+    });
+    let timeout = record.expires_at.map(|at| proto::ApplicationTimeoutMap {
+        application_timeout_type: Some(proto::TimeoutType::Lifetime.into()),
+        timeout: Some(at.0),
+    });
+    proto::ApplicationStateData {
+        submit_time: Some(record.submitted_at.0),
+        start_time: Some(record.submitted_at.0),
+        application_submission_context: Some(context),
+        user: Some(record.submission.user.to_string()),
+        application_state: state.map(Into::into),
+        diagnostics: ending.map(|ending| ending.diagnostics.to_string()),
+        finish_time: ending.map(|ending| ending.at.0),
+        application_timeouts: timeout.into_iter().collect(),
+        launch_time: record.launched_at.map(|at| at.0),
+    }
+}
+
+/// A finished application's final status is its last attempt's, which the core fills in.
+fn application(
+    mut data: proto::ApplicationStateData,
+    types: &ResourceTypes,
+) -> Result<ApplicationRecord, Problem> {
+    let mut context = data.application_submission_context.take().ok_or("it has no submission")?;
+    let (at, diagnostics) = (Timestamp(data.finish_time()), data.diagnostics());
+    let ending = data.application_state.map(|_| match data.application_state() {
+        StoredApplicationState::Failed => Ending::failed(at, diagnostics),
+        StoredApplicationState::Killed => Ending::killed(at, diagnostics),
+        StoredApplicationState::Finished => Ending {
+            state: EndState::Finished,
+            final_status: FinalStatus::Undefined,
+            ..Ending::failed(at, diagnostics)
+        },
+    });
+    if ending.is_some() {
+        // What is over must stay readable after its resource types have gone.
+        for size in context
+            .am_container_resource_request
+            .iter_mut()
+            .filter_map(|ask| ask.capability.as_mut())
+        {
+            size.remove_undeclared(types);
+        }
+    }
+    let mut submission = submission::read(&context, data.user().into(), types)?;
+    submission.normalize()?;
+    Ok(ApplicationRecord {
+        queue: context.queue().into(),
+        priority: submission.priority.unwrap_or(0),
+        submission: Arc::new(submission),
+        context: if ending.is_some() { Arc::default() } else { context.encode_to_vec().into() },
+        submitted_at: Timestamp(data.submit_time()),
+        launched_at: data.launch_time.map(Timestamp),
+        expires_at: data.application_timeouts.first().map(|timeout| Timestamp(timeout.timeout())),
+        ending,
+    })
+}
+
+fn attempt_message(
+    record: &AttemptRecord,
+    types: &ResourceTypes,
+) -> proto::ApplicationAttemptStateData {
+    let ending = record.ending.as_ref();
+    let state = ending.map(|ending| match ending.state {
+        EndState::Finished => StoredAttemptState::Finished,
+        EndState::Failed => StoredAttemptState::Failed,
+        EndState::Killed => StoredAttemptState::Killed,
+    });
+    let seconds = |name| Some(to_i64(record.resource_seconds.get(name).copied().unwrap_or(0)));
+    proto::ApplicationAttemptStateData {
+        attempt_id: Some(record.id.into()),
+        master_container: record.master.as_ref().map(|master| container_message(master, types)),
+        app_attempt_state: state.map(Into::into),
+        final_tracking_url: record.tracking_url.as_deref().map(str::to_owned),
+        diagnostics: ending.map(|ending| ending.diagnostics.to_string()),
+        start_time: Some(record.started_at.0),
+        final_application_status: ending
+            .map(|ending| final_status_message(ending.final_status).into()),
+        am_container_exit_status: Some(record.master_exit.0),
+        memory_seconds: seconds(MEMORY),
+        vcore_seconds: seconds(VCORES),
+        finish_time: ending.map(|ending| ending.at.0),
+        application_resource_usage_map: seconds_list(&record.resource_seconds),
+    }
+}
+
+fn attempt(
+    mut data: proto::ApplicationAttemptStateData,
+    types: &ResourceTypes,
+) -> Result<AttemptRecord, Problem> {
+    let started_at = Timestamp(data.start_time());
+    let master = data
+        .master_container
+        .take()
+        .map(|container| master(container, started_at, types))
+        .transpose()?;
+    let ending = data.app_attempt_state.map(|_| Ending {
+        state: match data.app_attempt_state() {
+            StoredAttemptState::Finished => EndState::Finished,
+            StoredAttemptState::Failed => EndState::Failed,
+            StoredAttemptState::Killed => EndState::Killed,
+        },
+        final_status: final_status(data.final_application_status()),
+        diagnostics: data.diagnostics().into(),
+        at: Timestamp(data.finish_time()),
+    });
+    let seconds = data
+        .application_resource_usage_map
+        .iter()
+        .map(|entry| (entry.key.as_str().into(), entry.value.unsigned_abs()));
+    Ok(AttemptRecord {
+        id: required(data.attempt_id, "attempt_id")?,
+        started_at,
+        master,
+        master_exit: ExitStatus(data.am_container_exit_status()),
+        tracking_url: data.final_tracking_url.as_deref().map(Into::into),
+        resource_seconds: seconds.collect(),
+        ending,
+    })
+}
+
+fn master(
+    mut container: proto::Container,
+    granted_at: Timestamp,
+    types: &ResourceTypes,
+) -> Result<GrantedContainer, Problem> {
+    let mut size = container.resource.take().unwrap_or_default();
+    size.remove_undeclared(types);
+    let http_port = container.node_http_address().parse::<NodeId>()?.port;
+    let node = NodeInfo {
+        id: required(container.node_id.take(), "node_id")?,
+        http_port,
+        rack: "".into(),
+        version: "".into(),
+    };
+    Ok(GrantedContainer {
+        id: required(container.id, "id")?,
+        node: Arc::new(node),
+        partition: Partition::DEFAULT,
+        size: size.to_model(types)?,
+        priority: container.priority.unwrap_or_default().priority(),
+        request_id: container.allocation_request_id(),
+        is_master: true,
+        granted_at,
+    })
+}

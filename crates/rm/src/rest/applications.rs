@@ -1,0 +1,204 @@
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+
+use axum::extract::{Path, State};
+use creel_model::{MEMORY, Partition, ResourceTypes, VCORES};
+use creel_proto::to_i64;
+use creel_rm_core::{ApplicationFilter, ApplicationState, ApplicationView, FinalStatus};
+use creel_scheduler::{ApplicationUsage, PartitionUsage};
+use creel_web::{
+    Entries, Format, Listing, Query, ResourceInfo, WebError, WebResult, container_log_url, float,
+    merged, parse_id,
+};
+use serde_json::{Value, json};
+
+use super::{Shared, pick};
+use crate::Daemon;
+
+/// The fields that `deSelects` can leave out.
+const OPTIONAL_FIELDS: [&str; 5] = [
+    "resourceRequests",
+    "timeouts",
+    "appNodeLabelExpression",
+    "amNodeLabelExpression",
+    "resourceInfo",
+];
+
+/// When an application's lifetime ends, and in how many seconds.
+pub(crate) fn lifetime(view: &ApplicationView) -> (String, i64) {
+    let expiry = view
+        .record
+        .expires_at
+        .and_then(|at| Some((at, jiff::Timestamp::from_millisecond(at.0).ok()?)));
+    let Some((at, instant)) = expiry else { return ("UNLIMITED".to_owned(), -1) };
+    let remaining = if view.record.ending.is_some() { 0 } else { at.since(view.as_of).as_secs() };
+    (instant.strftime("%Y-%m-%dT%H:%M:%S%.3f+0000").to_string(), to_i64(remaining))
+}
+
+fn describe(daemon: &Daemon, view: &ApplicationView, left_out: &[&str]) -> Value {
+    let mut document = merged(describe_life(daemon, view), describe_usage(view, daemon.types()));
+    for field in left_out {
+        document[field] = Value::Null;
+    }
+    document
+}
+
+fn describe_life(daemon: &Daemon, view: &ApplicationView) -> Value {
+    let (record, submission, attempt) =
+        (&view.record, &view.record.submission, view.attempt.as_ref());
+    let master = attempt.and_then(|attempt| attempt.record.master.as_ref());
+    let master_partition =
+        submission.master.iter().flatten().find_map(|ask| ask.partition.as_ref());
+    let finished_at = record.ending.as_ref().map(|ending| ending.at);
+    let (expiry, remaining) = lifetime(view);
+    json!({
+        "id": submission.id.to_string(),
+        "user": submission.user,
+        "name": submission.name,
+        "queue": record.queue,
+        "state": view.state.name(),
+        "finalStatus": view.final_status().name(),
+        "progress": float(view.progress() * 100.0),
+        "trackingUI": match view.state {
+            ApplicationState::Submitted | ApplicationState::Accepted => "UNASSIGNED",
+            ApplicationState::Running => "ApplicationMaster",
+            _ => "History",
+        },
+        "trackingUrl": attempt.map(|attempt| daemon.links.tracking(attempt).0),
+        "diagnostics": view.diagnostics,
+        "clusterId": daemon.started_at.0,
+        "applicationType": submission.kind,
+        "applicationTags": submission.tags.iter().map(String::as_str).collect::<Vec<_>>().join(","),
+        "priority": record.priority,
+        "startedTime": record.submitted_at.0,
+        "launchTime": record.launched_at.unwrap_or_default().0,
+        "finishedTime": finished_at.unwrap_or_default().0,
+        "elapsedTime": finished_at.unwrap_or(view.as_of).millis_since(record.submitted_at),
+        "amContainerLogs": master.map(|master| container_log_url(&master.node.http_address(), master.id, &submission.user)),
+        "amHostHttpAddress": master.map(|master| master.node.http_address()),
+        "amRPCAddress": attempt.and_then(|attempt| attempt.address.as_ref()).map(|at| format!("{}:{}", at.host, at.port)),
+        "masterNodeId": master.map(|master| master.node.id.to_string()),
+        "logAggregationStatus": "DISABLED",
+        "unmanagedApplication": submission.is_unmanaged(),
+        "appNodeLabelExpression": submission.partition.as_ref().map_or("", Partition::label),
+        "amNodeLabelExpression": master_partition.map_or("", Partition::label),
+        "timeouts": {"timeout": [{"type": "LIFETIME", "expiryTime": expiry, "remainingTimeInSeconds": remaining}]},
+    })
+}
+
+fn describe_usage(view: &ApplicationView, types: &ResourceTypes) -> Value {
+    let usage = view.usage.as_ref();
+    let total = usage.map(ApplicationUsage::total);
+    // Hadoop shows -1 for what an application that is over holds.
+    let held = |figure: fn(&PartitionUsage) -> u64| {
+        total.as_ref().map_or(-1, |total| to_i64(figure(total)))
+    };
+    let seconds = |name| view.resource_seconds.get(name).copied().unwrap_or(0);
+    let in_partition = |(partition, usage): (&Partition, &PartitionUsage)| {
+        json!({
+            "partitionName": partition.label(),
+            "used": ResourceInfo::new(&usage.used.amount, types),
+            "reserved": ResourceInfo::new(&usage.reserved.amount, types),
+            "pending": ResourceInfo::new(&usage.pending.amount, types),
+            "amUsed": ResourceInfo::new(&usage.masters, types),
+        })
+    };
+    let by_partition =
+        usage.map(|usage| usage.by_partition.iter().map(in_partition).collect::<Vec<_>>());
+    json!({
+        "allocatedMB": held(|total| total.used.amount.memory_mb()),
+        "allocatedVCores": held(|total| total.used.amount.vcores()),
+        "reservedMB": held(|total| total.reserved.amount.memory_mb()),
+        "reservedVCores": held(|total| total.reserved.amount.vcores()),
+        "runningContainers": held(|total| total.used.containers),
+        "memorySeconds": seconds(MEMORY),
+        "vcoreSeconds": seconds(VCORES),
+        "queueUsagePercentage": float(usage.map_or(0.0, |usage| usage.queue_share.to_percent())),
+        "clusterUsagePercentage": float(usage.map_or(0.0, |usage| usage.cluster_share.to_percent())),
+        "resourceSecondsMap": view.resource_seconds.clone().into_iter().collect::<Entries<_>>(),
+        "preemptedResourceMB": 0,
+        "preemptedResourceVCores": 0,
+        "numNonAMContainerPreempted": 0,
+        "numAMContainerPreempted": 0,
+        "preemptedMemorySeconds": 0,
+        "preemptedVcoreSeconds": 0,
+        "resourceInfo": by_partition.map(|usages| json!({"resourceUsagesByPartition": usages})),
+    })
+}
+
+fn read_range(query: &Query, name: &str) -> Result<Option<RangeInclusive<i64>>, WebError> {
+    let (begin, end) =
+        (query.number(&format!("{name}Begin"))?, query.number(&format!("{name}End"))?);
+    let range = begin.unwrap_or(0)..=end.unwrap_or(i64::MAX);
+    if *range.start() < 0 || range.is_empty() {
+        return Err(WebError::bad_request(format!(
+            "{name}Begin must be 0 or more, and no later than {name}End"
+        )));
+    }
+    Ok(begin.or(end).map(|_| range))
+}
+
+fn read_filter(query: &Query) -> Result<ApplicationFilter, WebError> {
+    let names = [query.list("states"), query.list("state")].concat();
+    let states =
+        pick(&names, &ApplicationState::ALL, ApplicationState::name, &["NEW", "NEW_SAVING"])
+            .map_err(WebError::bad_request)?;
+    let statuses = pick(&query.list("finalStatus"), &FinalStatus::ALL, FinalStatus::name, &[])
+        .map_err(WebError::illegal_argument)?;
+    let single = |name| query.text(name).map(str::to_owned).into_iter().collect();
+    Ok(ApplicationFilter {
+        states: (!names.is_empty()).then_some(states),
+        final_status: statuses.first().copied(),
+        users: single("user"),
+        queues: single("queue"),
+        kinds: query.list("applicationTypes"),
+        tags: query.list("applicationTags"),
+        name: query.text("name").map(str::to_owned),
+        started: read_range(query, "startedTime")?,
+        finished: read_range(query, "finishedTime")?,
+        limit: query.number::<NonZeroUsize>("limit")?.map(Into::into),
+    })
+}
+
+fn read_left_out(query: &Query) -> Result<Vec<&'static str>, WebError> {
+    pick(&query.list("deSelects"), &OPTIONAL_FIELDS, |field| field, &[])
+        .map_err(WebError::bad_request)
+}
+
+pub(super) async fn list(State(daemon): Shared, format: Format, query: Query) -> WebResult {
+    let (filter, left_out) = (read_filter(&query)?, read_left_out(&query)?);
+    let views = daemon
+        .owner
+        .call(move |core, now| core.applications(now, &filter))
+        .await?
+        .map_err(WebError::bad_request)?;
+    Ok(format
+        .listed("apps", &Listing::new("app", &views, |view| describe(&daemon, view, &left_out))))
+}
+
+async fn find(daemon: &Daemon, id: &str) -> Result<ApplicationView, WebError> {
+    let id = parse_id(id)?;
+    daemon
+        .owner
+        .call(move |core, now| core.application(now, id))
+        .await?
+        .map_err(WebError::not_found)
+}
+
+pub(super) async fn one(
+    State(daemon): Shared,
+    format: Format,
+    query: Query,
+    Path(id): Path<String>,
+) -> WebResult {
+    Ok(format
+        .wrapped("app", &describe(&daemon, &find(&daemon, &id).await?, &read_left_out(&query)?)))
+}
+
+pub(super) async fn state(
+    State(daemon): Shared,
+    format: Format,
+    Path(id): Path<String>,
+) -> WebResult {
+    Ok(format.bare("appstate", &json!({"state": find(&daemon, &id).await?.state.name()})))
+}

@@ -1,0 +1,162 @@
+//! `ApplicationMasterProtocol`. The caller's token says which attempt it is.
+
+use std::sync::Arc;
+
+use creel_ipc::{Access, RemoteError, Service, exception};
+use creel_model::{AttemptId, Name, ResourceTypes};
+use creel_proto::{self as proto, NodeUpdateType, SchedulerResourceType, to_i32};
+use creel_rm_core::{AllocateRequest, Finish, MasterAddress, NodeView};
+use creel_scheduler::Calculator;
+
+use super::messages::{final_status, node_report};
+use super::{Reply, refused};
+use crate::Daemon;
+use crate::submission::{acl_list, read_ask, read_place};
+
+pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, AttemptId> {
+    let tokens = Arc::clone(&daemon.tokens);
+    Service::new(
+        Arc::clone(daemon),
+        Access::Token(Box::new(move |identifier| tokens.identify_master(identifier))),
+    )
+    .on(proto::RegisterApplicationMaster, register)
+    .on(proto::Allocate, allocate)
+    .on(proto::FinishApplicationMaster, finish)
+}
+
+fn no_constraints() -> RemoteError {
+    RemoteError::new(
+        exception::INVALID_RESOURCE_REQUEST,
+        "Scheduling requests and placement constraints are not supported",
+    )
+}
+
+fn url(text: Option<&str>) -> Option<Name> {
+    text.filter(|url| !url.is_empty()).map(Into::into)
+}
+
+async fn register(
+    daemon: Arc<Daemon>,
+    attempt: AttemptId,
+    request: proto::RegisterApplicationMasterRequest,
+) -> Reply<proto::RegisterApplicationMasterResponse> {
+    if !request.placement_constraints.is_empty() {
+        return Err(no_constraints());
+    }
+    let address = MasterAddress { host: request.host().into(), port: request.rpc_port() };
+    let tracking_url = url(request.tracking_url.as_deref());
+    let welcome = daemon
+        .owner
+        .call(move |core, now| core.register_master(now, attempt, address, tracking_url))
+        .await?
+        .map_err(refused)?;
+    let counted = match daemon.settings.core.rules.calculator {
+        Calculator::Memory => &[SchedulerResourceType::Memory][..],
+        Calculator::Dominant => &[SchedulerResourceType::Memory, SchedulerResourceType::Cpu],
+    };
+    Ok(proto::RegisterApplicationMasterResponse {
+        maximum_capability: Some(proto::Resource::from_model(
+            &welcome.largest_container,
+            daemon.types(),
+        )),
+        application_acls: acl_list(&welcome.submission),
+        containers_from_previous_attempts: welcome
+            .inherited
+            .iter()
+            .map(|kept| daemon.tokens.signed(kept, &welcome.submission))
+            .collect(),
+        queue: Some(welcome.queue.to_string()),
+        nm_tokens_from_previous_attempts: daemon.tokens.node_tokens(
+            attempt,
+            &welcome.new_nodes,
+            &welcome.submission.user,
+        ),
+        scheduler_resource_types: counted.iter().map(|kind| (*kind).into()).collect(),
+        resource_types: proto::ResourceTypeInfo::list(daemon.types()),
+    })
+}
+
+fn read_allocate(
+    request: &proto::AllocateRequest,
+    types: &ResourceTypes,
+) -> Reply<AllocateRequest> {
+    if !request.scheduling_requests.is_empty() {
+        return Err(no_constraints());
+    }
+    let places =
+        |names: &[String]| names.iter().map(|name| read_place(name)).collect::<Reply<Vec<_>>>();
+    let blacklist = request.blacklist_request.as_ref();
+    Ok(AllocateRequest {
+        response_id: request.response_id(),
+        progress: request.progress(),
+        asks: request.ask.iter().map(|ask| read_ask(ask, types)).collect::<Reply<_>>()?,
+        releases: request.release.iter().map(|id| (*id).try_into()).collect::<Result<_, _>>()?,
+        blacklist_additions: places(blacklist.map_or(&[], |list| &list.blacklist_additions))?,
+        blacklist_removals: places(blacklist.map_or(&[], |list| &list.blacklist_removals))?,
+        tracking_url: url(request.tracking_url.as_deref()),
+    })
+}
+
+async fn allocate(
+    daemon: Arc<Daemon>,
+    attempt: AttemptId,
+    request: proto::AllocateRequest,
+) -> Reply<proto::AllocateResponse> {
+    let wishes = read_allocate(&request, daemon.types())?;
+    let reply = daemon
+        .owner
+        .call(move |core, now| core.allocate(now, attempt, wishes))
+        .await?
+        .map_err(refused)?;
+    let node_update = |node: &NodeView| {
+        let kind =
+            if node.state.is_usable() { NodeUpdateType::Usable } else { NodeUpdateType::Unusable };
+        proto::NodeReport {
+            node_update_type: Some(kind.into()),
+            ..node_report(node, daemon.types())
+        }
+    };
+    let unsupported = |update| proto::UpdateContainerError {
+        reason: Some("Changing a container is not supported".to_owned()),
+        update_request: Some(update),
+        current_container_version: Some(0),
+    };
+    Ok(proto::AllocateResponse {
+        response_id: Some(reply.response_id),
+        allocated_containers: reply
+            .granted
+            .iter()
+            .map(|container| daemon.tokens.signed(container, &reply.submission))
+            .collect(),
+        completed_container_statuses: reply
+            .finished
+            .iter()
+            .map(|ended| proto::ContainerStatus::new(ended.id, Some(&ended.exit)))
+            .collect(),
+        limit: Some(proto::Resource::from_model(&reply.headroom, daemon.types())),
+        updated_nodes: reply.updated_nodes.iter().map(node_update).collect(),
+        num_cluster_nodes: Some(to_i32(reply.node_count)),
+        nm_tokens: daemon.tokens.node_tokens(attempt, &reply.new_nodes, &reply.submission.user),
+        am_rm_token: None,
+        application_priority: Some(reply.priority.into()),
+        update_errors: request.update_requests.into_iter().map(unsupported).collect(),
+    })
+}
+
+async fn finish(
+    daemon: Arc<Daemon>,
+    attempt: AttemptId,
+    request: proto::FinishApplicationMasterRequest,
+) -> Reply<proto::FinishApplicationMasterResponse> {
+    let finish = Finish {
+        final_status: final_status(request.final_application_status()),
+        tracking_url: url(request.tracking_url.as_deref()),
+        diagnostics: request.diagnostics.unwrap_or_default(),
+    };
+    let stored = daemon
+        .owner
+        .commit(attempt.application, move |core, now| core.finish_master(now, attempt, finish));
+    Ok(proto::FinishApplicationMasterResponse {
+        is_unregistered: Some(stored.await?.map_err(refused)?.is_ok()),
+    })
+}

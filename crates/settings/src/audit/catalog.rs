@@ -1,0 +1,111 @@
+//! What is known of the keys that Creel does not honour.
+
+use super::Role::{self, Client, Node, ResourceManager};
+use super::matches;
+
+/// A key that turns on protection which Creel lacks. Running anyway would be a silent downgrade.
+pub(super) struct Guard {
+    pub(super) key: &'static str,
+    /// Values that ask for nothing, in any case.
+    pub(super) harmless: &'static [&'static str],
+    pub(super) feature: &'static str,
+    pub(super) roles: &'static [Role],
+}
+
+const fn guard(
+    key: &'static str,
+    harmless: &'static [&'static str],
+    feature: &'static str,
+    roles: &'static [Role],
+) -> Guard {
+    Guard { key, harmless, feature, roles }
+}
+
+const ALL: &[Role] = &[ResourceManager, Node, Client];
+const DAEMONS: &[Role] = &[ResourceManager, Node];
+const RM: &[Role] = &[ResourceManager];
+const OFF: &[&str] = &["false"];
+
+pub(super) const GUARDS: &[Guard] = &[
+    guard("hadoop.security.authentication", &["simple"], "Kerberos", ALL),
+    guard("hadoop.rpc.protection", &["authentication"], "RPC integrity or privacy", ALL),
+    guard("hadoop.security.authorization", OFF, "service ACLs", DAEMONS),
+    guard("hadoop.http.authentication.type", &["simple"], "authentication on HTTP", DAEMONS),
+    guard("yarn.http.policy", &["HTTP_ONLY"], "TLS", DAEMONS),
+    guard("yarn.acl.enable", OFF, "ACLs", DAEMONS),
+    guard(
+        "yarn.authorization-provider",
+        &["*.ConfiguredYarnAuthorizer"],
+        "authorization plug-ins",
+        RM,
+    ),
+    guard("yarn.resourcemanager.ha.enabled", OFF, "high availability", ALL),
+    guard(
+        "yarn.resourcemanager.scheduler.class",
+        &["*.CapacityScheduler"],
+        "the Fair Scheduler or any other but the Capacity Scheduler",
+        RM,
+    ),
+    guard("yarn.resourcemanager.nodes.include-path", &[], "a list of permitted nodes", RM),
+    guard("yarn.scheduler.capacity.queue-mappings", &[], "queue mappings", RM),
+    guard("yarn.scheduler.capacity.mapping-rule-json*", &[], "queue mappings", RM),
+    guard(
+        "yarn.scheduler.configuration.store.class",
+        &["file"],
+        "a queue store other than the file",
+        RM,
+    ),
+    guard(
+        "yarn.nodemanager.container-executor.class",
+        &["*.DefaultContainerExecutor"],
+        "running containers as their users",
+        &[Node],
+    ),
+    guard(
+        "yarn.nodemanager.runtime.linux.sandbox-mode",
+        &["disabled"],
+        "the Java sandbox",
+        &[Node],
+    ),
+    guard("mapreduce.shuffle.ssl.enabled", OFF, "an encrypted shuffle", &[Node]),
+];
+
+/// Keys for clients and jobs, for Java's machinery, and for pacing that events make needless.
+pub(super) const IRRELEVANT: &[&str] = &[
+    "yarn.app.*",
+    "yarn.application.classpath",
+    "yarn.client.*",
+    "yarn.dispatcher.*",
+    "yarn.ipc.*",
+    "yarn.is.minicluster",
+    "yarn.minicluster.*",
+    "yarn.service.*",
+    "*.thread-count",
+    "*.pool-size",
+    "yarn.resourcemanager.connect.*",
+    "yarn.resourcemanager.container.liveness-monitor.interval-ms",
+    "yarn.scheduler.capacity.per-node-heartbeat.*",
+    "yarn.scheduler.capacity.schedule-asynchronously.*",
+    "yarn.nodemanager.aux-services.mapreduce*shuffle.class",
+    "yarn.nodemanager.container-localizer.*",
+    "yarn.nodemanager.localizer.address",
+    "yarn.nodemanager.localizer.cache.cleanup.interval-ms",
+];
+
+/// Whether it is this daemon that should speak up about a key.
+pub(super) fn concerns(role: Role, key: &str) -> bool {
+    const NODES: &[&str] = &[
+        "yarn.nodemanager.*",
+        "yarn.log-aggregation*",
+        "yarn.log.*",
+        "creel.nodemanager.*",
+        "mapreduce.shuffle.*",
+    ];
+    const MANAGERS: &[&str] = &["yarn.*", "creel.*", "net.topology.*", "hadoop.proxyuser.*"];
+    let is_one_of = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, key));
+    match role {
+        Node => is_one_of(NODES),
+        ResourceManager => is_one_of(MANAGERS) && !is_one_of(NODES),
+        Client => false,
+    }
+}

@@ -1,0 +1,34 @@
+use std::sync::Arc;
+
+use creel_config::{Config, ConfigError};
+use creel_model::ResourceTypes;
+
+use crate::audit::{self, Role};
+use crate::{Endpoint, resources};
+
+#[derive(Clone, Debug)]
+pub struct ClientSettings {
+    pub user: String,
+    pub types: Arc<ResourceTypes>,
+    pub client: Endpoint,
+    pub scheduler: Endpoint,
+}
+
+impl ClientSettings {
+    pub const FILES: &[&str] = &["core-site.xml", "yarn-site.xml", "resource-types.xml"];
+
+    pub fn read(config: &Config) -> Result<Self, ConfigError> {
+        audit::refuse_unsupported(config, Role::Client)?;
+        Ok(Self {
+            user: config.environment().user().to_owned(),
+            types: resources::read_types(config)?,
+            client: Endpoint::read(config, "yarn.resourcemanager.address", 8032, None)?,
+            scheduler: Endpoint::read(
+                config,
+                "yarn.resourcemanager.scheduler.address",
+                8030,
+                None,
+            )?,
+        })
+    }
+}

@@ -1,0 +1,82 @@
+use std::fmt::Display;
+use std::str::FromStr;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{StatusCode, Uri};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use crate::Format;
+
+pub type WebResult = Result<Response, WebError>;
+
+/// Hadoop's `RemoteException` document.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WebError {
+    #[serde(skip)]
+    status: StatusCode,
+    exception: &'static str,
+    message: String,
+    java_class_name: &'static str,
+}
+
+impl WebError {
+    pub fn new(status: StatusCode, java_class_name: &'static str, message: impl Display) -> Self {
+        let exception = java_class_name.rsplit('.').next().unwrap_or(java_class_name);
+        Self { status, exception, message: message.to_string(), java_class_name }
+    }
+
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(
+            StatusCode::BAD_REQUEST,
+            "org.apache.hadoop.yarn.webapp.BadRequestException",
+            message,
+        )
+    }
+
+    pub fn illegal_argument(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "java.lang.IllegalArgumentException", message)
+    }
+
+    pub fn not_found(message: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "org.apache.hadoop.yarn.webapp.NotFoundException", message)
+    }
+
+    pub fn failed(status: StatusCode, message: impl Display) -> Self {
+        Self::new(status, "java.io.IOException", message)
+    }
+
+    fn render(&self, format: Format) -> Response {
+        (self.status, format.under_root("RemoteException", self)).into_response()
+    }
+
+    /// Gives unknown paths an error too, and every error the form that its caller asked for.
+    pub fn cover(routes: Router) -> Router {
+        let unknown = |uri: Uri| async move {
+            Self::not_found(format!("there is nothing at {}", uri.path()))
+        };
+        routes.fallback(unknown).layer(from_fn(|request: Request, next: Next| async {
+            let format = Format::accepted(request.headers());
+            let response = next.run(request).await;
+            match response.extensions().get::<Self>() {
+                Some(error) if format == Format::Xml => error.render(format),
+                _ => response,
+            }
+        }))
+    }
+}
+
+impl IntoResponse for WebError {
+    fn into_response(self) -> Response {
+        let mut response = self.render(Format::Json);
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+pub fn parse_id<T: FromStr<Err: Display>>(text: &str) -> Result<T, WebError> {
+    text.parse().map_err(WebError::bad_request)
+}

@@ -1,0 +1,61 @@
+//! HTTP as Hadoop's daemons speak it: JSON or XML on request, and errors as Java exceptions.
+
+mod document;
+mod error;
+pub mod output;
+mod shapes;
+mod value;
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use hyper::server::conn::http1;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+
+pub use document::{Format, Query};
+pub use error::{WebError, WebResult, parse_id};
+pub use shapes::{Entries, ResourceInfo, Versions, container_log_url};
+pub use value::{Listing, float, merged};
+
+const MAX_CONNECTIONS: usize = 10_000;
+const HEADER_TIMEOUT: Duration = Duration::from_mins(1);
+/// A reducer names every map that it wants in one URL.
+const MAX_HEADER_BYTES: usize = 256 * 1024;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Serves until the future is dropped.
+pub async fn serve(listener: TcpListener, routes: Router) {
+    let converse = |stream| {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .max_buf_size(MAX_HEADER_BYTES);
+        let connection =
+            http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        // An error here is the peer's, and has been answered where that was possible.
+        async move { drop(connection.await) }
+    };
+    creel_ipc::accept_each(listener, MAX_CONNECTIONS, converse).await;
+}
+
+/// Follows no redirect, and uses no proxy.
+pub type HttpClient = hyper_util::client::legacy::Client<HttpConnector, Body>;
+
+pub fn http_client() -> HttpClient {
+    let mut connector = HttpConnector::new();
+    connector.set_nodelay(true);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(connector)
+}
+
+/// An error with its causes, which HTTP clients keep the useful part in.
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

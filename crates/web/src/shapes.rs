@@ -1,0 +1,83 @@
+//! Parts that the documents of several daemons share.
+
+use creel_model::{ContainerId, MAX_AMOUNT, Name, ResourceTypes, Resources};
+use creel_proto::HADOOP_VERSION;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+
+/// An amount of every resource type.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceInfo {
+    memory: u64,
+    v_cores: u64,
+    resource_informations: ResourceInformations,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ResourceInformations {
+    resource_information: Vec<ResourceInformation>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ResourceInformation {
+    maximum_allocation: u64,
+    minimum_allocation: u64,
+    name: Name,
+    resource_type: &'static str,
+    units: &'static str,
+    value: u64,
+}
+
+impl ResourceInfo {
+    pub fn new(amounts: &Resources, types: &ResourceTypes) -> Self {
+        let each = types.iter().map(|resource| ResourceInformation {
+            maximum_allocation: MAX_AMOUNT,
+            minimum_allocation: 0,
+            name: resource.name.clone(),
+            resource_type: "COUNTABLE",
+            units: resource.unit.symbol(),
+            value: amounts.get(resource.index),
+        });
+        let resource_informations = ResourceInformations { resource_information: each.collect() };
+        Self { memory: amounts.memory_mb(), v_cores: amounts.vcores(), resource_informations }
+    }
+}
+
+/// A map, as Java's XML binding writes one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Entries<V> {
+    entry: Vec<Entry<V>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Entry<V> {
+    key: Name,
+    value: V,
+}
+
+impl<V> FromIterator<(Name, V)> for Entries<V> {
+    fn from_iter<I: IntoIterator<Item = (Name, V)>>(pairs: I) -> Self {
+        Self { entry: pairs.into_iter().map(|(key, value)| Entry { key, value }).collect() }
+    }
+}
+
+/// What the `/info` routes say of the software. Tools parse the version, so it is Hadoop's.
+#[derive(Clone, Copy, Debug)]
+pub struct Versions;
+
+impl Versions {
+    pub const HADOOP: &str = HADOOP_VERSION;
+    pub const BUILD: &str = concat!("Creel ", env!("CARGO_PKG_VERSION"));
+    /// Builds carry no date.
+    pub const BUILT_ON: &str = "unknown";
+}
+
+pub fn container_log_url(node_http_address: &str, container: ContainerId, user: &str) -> String {
+    let user = utf8_percent_encode(user, PATH_SEGMENT);
+    format!("http://{node_http_address}/node/containerlogs/{container}/{user}")
+}

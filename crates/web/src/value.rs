@@ -1,0 +1,73 @@
+//! Documents are built as JSON values, in which null means that a field is left out.
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
+
+/// Keeps a 32-bit float's short form: 55.555557, not 55.55555725097656.
+pub fn float(number: f32) -> Value {
+    number.to_string().parse::<f64>().map_or(Value::Null, Value::from)
+}
+
+/// The fields of two objects.
+pub fn merged(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut first, second) {
+        fields.extend(more);
+    }
+    first
+}
+
+pub(crate) struct WithoutNulls<'a>(pub(crate) &'a Value);
+
+impl Serialize for WithoutNulls<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Object(fields) => {
+                let present = fields.iter().filter(|(_, value)| !value.is_null());
+                serializer.collect_map(present.map(|(name, value)| (name, WithoutNulls(value))))
+            }
+            Value::Array(items) => serializer.collect_seq(items.iter().map(WithoutNulls)),
+            plain => plain.serialize(serializer),
+        }
+    }
+}
+
+/// `{"name": [items]}`, or `{}` if there are none. Each item is described only as it is written,
+/// so a long list is never in memory twice.
+#[derive(Debug)]
+pub struct Listing<'a, T, F> {
+    name: &'static str,
+    items: &'a [T],
+    describe: F,
+}
+
+impl<'a, T, F: Fn(&T) -> Value> Listing<'a, T, F> {
+    pub fn new(name: &'static str, items: &'a [T], describe: F) -> Self {
+        Self { name, items, describe }
+    }
+}
+
+struct Items<'a, T, F>(&'a Listing<'a, T, F>);
+
+struct Item(Value);
+
+impl<T, F: Fn(&T) -> Value> Serialize for Listing<'_, T, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        if !self.items.is_empty() {
+            map.serialize_entry(self.name, &Items(self))?;
+        }
+        map.end()
+    }
+}
+
+impl<T, F: Fn(&T) -> Value> Serialize for Items<'_, T, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.items.iter().map(|item| Item((self.0.describe)(item))))
+    }
+}
+
+impl Serialize for Item {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        WithoutNulls(&self.0).serialize(serializer)
+    }
+}
