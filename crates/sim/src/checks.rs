@@ -1,0 +1,92 @@
+//! The invariants. They live apart from the code that they judge.
+
+use std::time::Duration;
+
+use creel_model::{ResourceIndex, Resources};
+use creel_rm_core::{ApplicationState, AttemptState, EndState, NodeState};
+
+use crate::jobs::Job;
+use crate::{Check, FAULTS_END, World};
+
+/// By then every fault has had its consequences.
+const AFTERMATH: Duration = Duration::from_secs(15);
+
+fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> Check {
+    if holds { Ok(()) } else { Err(complaint()) }
+}
+
+impl World {
+    pub(crate) fn check_step(&self) -> Check {
+        let (core, scheduler) = (&self.manager.core, self.manager.core.scheduler());
+        scheduler.audit()?;
+        scheduler.audit_nothing_fits(self.now)?;
+        for node in core.nodes(NodeState::is_active) {
+            let booked = scheduler.rules().calculator.counted(&node.used);
+            ensure(booked.fits_in(&node.capacity), || {
+                format!("{} is granted {booked:?}", node.info.id)
+            })?;
+        }
+        // By real processes, so this also says that no GPU has two owners.
+        for node in &self.nodes {
+            let running = node.processes.values().sum::<Resources>().with(ResourceIndex::VCORES, 0);
+            ensure(running.fits_in(node.core.capacity()), || {
+                format!("{} runs {running:?}", node.id)
+            })?;
+        }
+        self.jobs
+            .iter()
+            .filter(|job| job.accepted_at.is_some())
+            .try_for_each(|job| self.check_job(job))
+    }
+
+    fn check_job(&self, job: &Job) -> Check {
+        let id = job.submission.id;
+        let view = self
+            .manager
+            .core
+            .application(self.now, id)
+            .map_err(|_| format!("{id} was acknowledged, and is lost"))?;
+        let is_as_told = job.ended_as.is_none_or(|told| view.state == told.into());
+        ensure(is_as_told, || {
+            format!("{id} ended as {:?}, and is now {:?}", job.ended_as, view.state)
+        })?;
+        ensure(view.state != ApplicationState::Finished || job.tasks_left == 0, || {
+            format!("{id} finished early")
+        })?;
+        let is_waiting =
+            view.attempt.is_some_and(|attempt| attempt.state == AttemptState::Scheduled);
+        // A change in the limit on masters is noticed only at the next sweep.
+        let is_about_to_start = view.usage.is_some_and(|usage| !usage.is_admitted);
+        ensure(!is_waiting || is_about_to_start || !view.diagnostics.is_empty(), || {
+            format!("{id} waits without a reason")
+        })
+    }
+
+    pub(crate) fn check_all_is_done(&self) -> Check {
+        for job in &self.jobs {
+            let id = job.submission.id;
+            let why = || self.manager.core.scheduler().obstacles(self.now, id, 3);
+            ensure(job.ended_as.is_some(), || format!("{id} has not ended: {:?}", why()))?;
+            let saw_no_fault = job.accepted_at.is_some_and(|at| at > FAULTS_END + AFTERMATH);
+            ensure(!saw_no_fault || job.ended_as == Some(EndState::Finished), || {
+                format!("{id} failed without a fault")
+            })?;
+        }
+        let usage = self.manager.core.cluster().usage;
+        ensure(usage == creel_scheduler::PartitionUsage::default(), || {
+            format!("all has ended, and {usage:?} is booked")
+        })?;
+        self.nodes.iter().try_for_each(|node| {
+            let is_clean = node.processes.is_empty()
+                && node.core.containers().next().is_none()
+                && node.core.applications().next().is_none();
+            ensure(is_clean, || {
+                format!(
+                    "{} has leftovers: {:?}",
+                    node.id,
+                    node.core.applications().collect::<Vec<_>>()
+                )
+            })
+        })
+    }
+}
