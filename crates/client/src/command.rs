@@ -9,15 +9,12 @@ use creel_web::output::Channel;
 
 /// The words of a launch context's command.
 pub(crate) fn launch_words(command: &[String]) -> Vec<String> {
-    let redirect = |channel: Channel| {
-        format!(r#"{}>\"\${{LOG_DIRS%%,*}}\"/{}"#, channel as u8, channel.file_name())
-    };
-    let redirects = Channel::ALL.into_iter().map(redirect);
-    ["exec".to_owned(), "--".to_owned()]
-        .into_iter()
-        .chain(command.iter().map(|word| escape(word)))
-        .chain(redirects)
-        .collect()
+    let [output, errors] = Channel::ALL.map(|channel| {
+        format!(r#"{}>>\"\${{LOG_DIRS%%,*}}\"/{}"#, channel as u8, channel.file_name())
+    });
+    // Our node has given the command pipes. Hadoop's has not.
+    let prelude = format!("[ -p /dev/stdout ] || exec {output} {errors}; exec --");
+    std::iter::once(prelude).chain(command.iter().map(|word| escape(word))).collect()
 }
 
 fn escape(word: &str) -> String {

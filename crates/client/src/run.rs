@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::future::Future;
-use std::io;
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shell's status for a process that wrote to a closed pipe.
 const BROKEN_PIPE_STATUS: u8 = 141;
+/// A command that chose one of these has said why itself. The others are signals or the cluster's.
+const OWN_STATUSES: RangeInclusive<i32> = 1..=128;
 
 /// Runs a job, and returns the status of its lowest-numbered container that failed, or 0.
 /// If `interrupt` yields a status first, the application is killed, and that is returned.
@@ -62,7 +65,8 @@ pub async fn run(
     let is_killed =
         matches!(tokio::time::timeout(KILL_TIMEOUT, application.kill(&why)).await, Ok(Ok(())));
     if !is_killed && outcome.is_ok() {
-        eprintln!("creel: {} could not be killed, and may still be running", application.id);
+        let id = application.id;
+        let _ = writeln!(io::stderr(), "creel: {id} could not be killed, and may still be running");
     }
     outcome
 }
@@ -72,7 +76,7 @@ fn printing_failure(outcome: io::Result<()>) -> Option<u8> {
     if why.kind() == io::ErrorKind::BrokenPipe {
         return Some(BROKEN_PIPE_STATUS);
     }
-    eprintln!("creel: cannot print the output: {why}");
+    let _ = writeln!(io::stderr(), "creel: cannot print the output: {why}");
     Some(1)
 }
 
@@ -138,14 +142,14 @@ impl<'a> Run<'a> {
             self.take_news(reply)?;
             if self.started < self.job.count && !has_said_why && last_grant.elapsed() > PATIENCE {
                 let report = application.report().await?;
-                self.printer
-                    .remark(format!(
-                        "{} of {} containers have started. {}",
-                        self.started,
-                        self.job.count,
-                        report.diagnostics()
-                    ))
-                    .await;
+                let (started, count) = (self.started, self.job.count);
+                let why = format!(
+                    "{started} of {count} containers have started. {}",
+                    report.diagnostics()
+                );
+                // Not awaited: a reader that has stalled must not stop the heartbeats.
+                let printer = self.printer.clone();
+                tokio::spawn(async move { printer.remark(why).await });
                 has_said_why = true;
             }
             // The end of a container's output is the first sign that its exit is on its way.
@@ -242,19 +246,6 @@ impl<'a> Run<'a> {
     }
 
     async fn conclude(self, master: Master<'_>) -> Result<u8, ClientError> {
-        for (index, (id, exit)) in &self.failures {
-            // A command that chose its own status has said why itself.
-            let cause =
-                if exit.status.0 < 0 { format!(": {}", exit.diagnostics) } else { String::new() };
-            if self.job.count > 1 || exit.status.0 < 0 {
-                self.printer
-                    .remark(format!(
-                        "container {index} ({id}) exited with status {}{cause}",
-                        exit.status
-                    ))
-                    .await;
-            }
-        }
         let Some((id, first)) = self.failures.values().next() else {
             return master.finish(FinalStatus::Succeeded, String::new()).await.map(|()| 0);
         };
@@ -264,7 +255,15 @@ impl<'a> Run<'a> {
             self.job.count,
             first.diagnostics
         );
-        master.finish(FinalStatus::Failed, summary).await?;
+        let finished = master.finish(FinalStatus::Failed, summary).await;
+        for (index, (id, ContainerExit { status, diagnostics })) in &self.failures {
+            if self.job.count > 1 || !OWN_STATUSES.contains(&status.0) {
+                let cause = if status.0 < 0 { format!(": {diagnostics}") } else { String::new() };
+                let line = format!("container {index} ({id}) exited with status {status}{cause}");
+                self.printer.remark(line).await;
+            }
+        }
+        finished?;
         Ok(u8::try_from(first.status.0).unwrap_or(1))
     }
 }

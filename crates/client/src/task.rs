@@ -53,9 +53,13 @@ impl Task {
             value: Some(value.to_string()),
         };
         let context = proto::ContainerLaunchContext {
-            environment: [("CREEL_INDEX", self.index), ("CREEL_COUNT", self.count)]
-                .map(variable)
-                .into(),
+            environment: [
+                ("CREEL_INDEX", self.index),
+                ("CREEL_COUNT", self.count),
+                (output::PIPE_VARIABLE, 1),
+            ]
+            .map(variable)
+            .into(),
             command: self.command.to_vec(),
             ..Default::default()
         };

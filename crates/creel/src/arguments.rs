@@ -11,7 +11,7 @@ pub(crate) struct Arguments {
     /// The folder with yarn-site.xml and Hadoop's other files [default: $HADOOP_CONF_DIR]
     #[arg(long, global = true, value_name = "DIR")]
     #[expect(clippy::doc_markdown, reason = "this is the help text")]
-    config: Option<PathBuf>,
+    pub(crate) config: Option<PathBuf>,
 
     /// error, warn, info or debug [default: info for a daemon, warn beside a command]
     #[arg(long, global = true, value_name = "LEVEL", env = "CREEL_LOG")]

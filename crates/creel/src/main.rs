@@ -8,6 +8,7 @@ mod signals;
 mod up;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ fn main() -> ExitCode {
     match execute(arguments) {
         Ok(status) => ExitCode::from(status),
         Err(error) => {
-            eprintln!("creel: {error}");
+            let _ = writeln!(std::io::stderr(), "creel: {error}");
             ExitCode::FAILURE
         }
     }
@@ -51,6 +52,11 @@ fn execute(arguments: Arguments) -> anyhow::Result<u8> {
         match arguments.command {
             Command::ResourceManager => daemons::resource_manager(folder, signals).await,
             Command::NodeManager => daemons::node_manager(folder, signals).await,
+            Command::Up(_) if arguments.config.is_some() => {
+                anyhow::bail!(
+                    "`creel up` writes its own configuration, so it takes --dir, not --config"
+                )
+            }
             Command::Up(options) => up::up(options, signals).await,
             Command::Run(options) => run::run(folder, options, signals).await,
         }

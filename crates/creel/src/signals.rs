@@ -8,6 +8,15 @@ use tokio::signal::unix::{self, SignalKind};
 pub(crate) struct Signals {
     interrupt: unix::Signal,
     terminate: unix::Signal,
+    hangup: Option<unix::Signal>,
+}
+
+/// `nohup` asks for this, and a handler would undo it.
+fn is_hangup_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    mask & (1 << (Signal::HUP.as_raw() - 1)) != 0
 }
 
 impl Signals {
@@ -15,6 +24,9 @@ impl Signals {
         Ok(Self {
             interrupt: unix::signal(SignalKind::interrupt())?,
             terminate: unix::signal(SignalKind::terminate())?,
+            hangup: (!is_hangup_ignored())
+                .then(|| unix::signal(SignalKind::hangup()))
+                .transpose()?,
         })
     }
 
@@ -22,6 +34,7 @@ impl Signals {
         tokio::select! {
             _ = self.interrupt.recv() => Signal::INT,
             _ = self.terminate.recv() => Signal::TERM,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::HUP,
         }
     }
 

@@ -1,7 +1,7 @@
 //! `creel up`.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use creel_node::supervisor::shell_code;
@@ -27,10 +27,13 @@ pub(crate) async fn up(options: UpOptions, signals: Signals) -> anyhow::Result<u
         if let Some((program, arguments)) = options.command.split_first() {
             return run_against(&config, program, arguments, signals).await;
         }
-        println!(
-            "Creel is up, with its REST API at http://{web}/ws/v1/cluster. Ctrl-C stops it. To use it:\n"
-        );
-        println!("export HADOOP_CONF_DIR={}", config.display());
+        writeln!(
+            io::stdout(),
+            "Creel is up, with its REST API at http://{web}/ws/v1/cluster. Ctrl-C stops it. \
+             To use it:\n\nexport HADOOP_CONF_DIR={}",
+            config.display()
+        )
+        .map_err(|why| anyhow::anyhow!("cannot print: {why}"))?;
         signals.stop().await;
         Ok(0)
     };
@@ -57,7 +60,7 @@ async fn run_against(
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(why) => {
-            eprintln!("creel: cannot run {}: {why}", program.display());
+            let _ = writeln!(io::stderr(), "creel: cannot run {}: {why}", program.display());
             return Ok(CANNOT_RUN_STATUS);
         }
     };
@@ -67,7 +70,7 @@ async fn run_against(
             status = child.wait() => return Ok(u8::try_from(shell_code(status?)).unwrap_or(1)),
             signal = signals.next() => {
                 // A terminal sends Ctrl-C to the command as well, which then decides what it means.
-                let has_had_it = signal == Signal::INT && std::io::stdin().is_terminal();
+                let has_had_it = signal == Signal::INT && io::stdin().is_terminal();
                 if let Some(pid) = pid.filter(|_| !has_had_it) {
                     let _ = kill_process(pid, signal);
                 }

@@ -206,7 +206,7 @@ impl Link {
     /// Returns what follows the header of a successful reply.
     async fn reply_to(&mut self, call_id: i32) -> Result<Bytes, Failure> {
         let mut frame = loop {
-            if let Some(frame) = self.inbox.take_frame(MAX_RESPONSE_BYTES)? {
+            if let Some(frame) = self.inbox.take_frame(MAX_RESPONSE_BYTES, "for a reply")? {
                 break frame;
             }
             if !self.inbox.fill(&mut self.stream).await? {

@@ -67,12 +67,17 @@ impl Inbox {
         Some(preamble)
     }
 
-    pub(crate) fn take_frame(&mut self, max_bytes: usize) -> Result<Option<Bytes>, Fatal> {
+    /// `limit_name` says where `max_bytes` comes from.
+    pub(crate) fn take_frame(
+        &mut self,
+        max_bytes: usize,
+        limit_name: &str,
+    ) -> Result<Option<Bytes>, Fatal> {
         let Some(prefix) = self.0.first_chunk::<LENGTH_BYTES>() else { return Ok(None) };
         let length = u32::from_be_bytes(*prefix) as usize;
         if length > max_bytes {
             return Err(Fatal::bad_frame(format_args!(
-                "a frame of {length} bytes is above the limit of {max_bytes} (ipc.maximum.data.length)"
+                "a frame of {length} bytes is above the limit of {max_bytes} ({limit_name})"
             )));
         }
         if self.0.len() < LENGTH_BYTES + length {
@@ -156,7 +161,7 @@ mod tests {
         let mut inbox = Inbox::default();
         let mut announced: &[u8] = &[0x07, 0xff, 0xff, 0xff, 1, 2, 3];
         while inbox.fill(&mut announced).await.unwrap() {
-            assert_eq!(inbox.take_frame(128 << 20), Ok(None));
+            assert_eq!(inbox.take_frame(128 << 20, ""), Ok(None));
         }
         assert!(inbox.0.capacity() <= 4 * READ_BYTES);
     }
@@ -164,7 +169,7 @@ mod tests {
     #[test]
     fn an_oversized_frame_is_refused_at_its_prefix() {
         let mut inbox = Inbox(BytesMut::from(&[0, 0, 4, 1][..]));
-        let refusal = inbox.take_frame(1024).unwrap_err();
+        let refusal = inbox.take_frame(1024, "").unwrap_err();
         assert!(refusal.error.message.contains("1025 bytes is above the limit of 1024"));
     }
 }

@@ -134,7 +134,8 @@ impl<S, C: Clone> Connection<S, C> {
         let mut calls = FuturesUnordered::new();
         loop {
             while calls.len() < MAX_CALLS_IN_FLIGHT
-                && let Some(frame) = self.inbox.take_frame(self.limits.max_frame_bytes)?
+                && let Some(frame) =
+                    self.inbox.take_frame(self.limits.max_frame_bytes, "ipc.maximum.data.length")?
             {
                 calls.extend(self.start_call(&caller, frame)?);
             }
@@ -169,7 +170,7 @@ impl<S, C: Clone> Connection<S, C> {
         };
         loop {
             let max_bytes = MAX_HANDSHAKE_FRAME_BYTES.min(self.limits.max_frame_bytes);
-            let Some(frame) = self.inbox.take_frame(max_bytes)? else {
+            let Some(frame) = self.inbox.take_frame(max_bytes, "before authentication")? else {
                 self.receive().await?;
                 continue;
             };

@@ -11,6 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use creel_model::{ContainerExit, ExitStatus};
 use creel_node_core::{Assignment, CacheEntry, LaunchSpec, Script};
 use creel_token::Credentials;
+use creel_web::output::{Channel, PIPE_VARIABLE};
 use rustix::process::Signal;
 use tokio::process::{Child, Command};
 use tokio::sync::Notify;
@@ -95,15 +96,22 @@ impl Launch {
     fn start(&self, places: &Places) -> io::Result<Child> {
         self.lay_out(places)?;
         let log = |name| File::create(places.logs.join(name)).map_err(at(&places.logs));
+        let is_piped = self.spec.environment.contains_key(PIPE_VARIABLE);
+        let [output, errors] = if is_piped {
+            Channel::ALL.map(Channel::file_name)
+        } else {
+            [SHELL_OUTPUT, SHELL_ERRORS]
+        };
         // This name leads to the running program even after its file has been replaced.
         Command::new("/proc/self/exe")
             .arg0("creel")
             .args([supervisor::COMMAND, &self.agent.settings.launch.grace.as_millis().to_string()])
             .arg(&places.private)
+            .args(is_piped.then_some(supervisor::PIPE_FLAG))
             .current_dir(&places.work)
             .stdin(self.agent.lifeline.0.try_clone()?)
-            .stdout(log(SHELL_OUTPUT)?)
-            .stderr(log(SHELL_ERRORS)?)
+            .stdout(log(output)?)
+            .stderr(log(errors)?)
             .spawn()
     }
 

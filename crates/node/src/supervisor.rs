@@ -4,13 +4,16 @@
 //! session. It exits only when all of them are gone, and that is what frees the container's room.
 
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -20,18 +23,22 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use crate::processes::{self, Table};
 
 /// The first argument that makes the program a supervisor. The grace in milliseconds and the
-/// container's private folder follow.
+/// container's private folder follow, and then `--pipe` if the command's output is to pass through us.
 pub const COMMAND: &str = "supervise";
+pub(crate) const PIPE_FLAG: &str = "--pipe";
 pub(crate) const SCRIPT: &str = "launch_container.sh";
 pub(crate) const STATUS_FILE: &str = "exit-status";
 
 /// How soon to look again for processes that were forked while their parents were being killed.
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let outcome = match arguments {
-        [grace, folder] => match grace.to_string_lossy().parse() {
-            Ok(millis) => supervise(Duration::from_millis(millis), Path::new(folder)),
+        [grace, folder, flags @ ..] => match grace.to_string_lossy().parse() {
+            Ok(millis) => {
+                supervise(Duration::from_millis(millis), Path::new(folder), flags == [PIPE_FLAG])
+            }
             Err(why) => Err(io::Error::other(why)),
         },
         _ => Err(io::Error::other("this command is for the node's own use")),
@@ -39,7 +46,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     match outcome {
         Ok(code) => ExitCode::from(u8::try_from(code).unwrap_or(u8::MAX)),
         Err(why) => {
-            eprintln!("creel {COMMAND}: {why}");
+            let _ = writeln!(io::stderr(), "creel {COMMAND}: {why}");
             ExitCode::FAILURE
         }
     }
@@ -50,19 +57,25 @@ pub fn shell_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
 
-fn supervise(grace: Duration, folder: &Path) -> io::Result<i32> {
+fn supervise(grace: Duration, folder: &Path, is_piped: bool) -> io::Result<i32> {
     setsid()?;
     set_child_subreaper(Some(getpid()))?;
     rustix::thread::set_name(c"creel-supervise")?;
     let mut watch = Watch::start()?;
+    let mut command = Command::new("/bin/bash");
     // In a group of its own, so that its `kill 0` does not reach us.
-    let command = Command::new("/bin/bash")
-        .arg(folder.join(SCRIPT))
-        .env_clear()
-        .stdin(Stdio::null())
-        .process_group(0)
-        .spawn()?;
-    let mut family = Family { command: command.id(), status: None };
+    command.arg(folder.join(SCRIPT)).env_clear().stdin(Stdio::null()).process_group(0);
+    let copiers = if is_piped {
+        vec![
+            copy_to(io::stdout(), |pipe| command.stdout(pipe))?,
+            copy_to(io::stderr(), |pipe| command.stderr(pipe))?,
+        ]
+    } else {
+        Vec::new()
+    };
+    let mut family = Family { command: command.spawn()?.id(), status: None };
+    // It holds the pipes' writing ends.
+    drop(command);
 
     let mut has_members = family.reap();
     while family.status.is_none() && !watch.is_told_to_stop() {
@@ -80,10 +93,30 @@ fn supervise(grace: Duration, folder: &Path) -> io::Result<i32> {
             watch.wait(Some(left.unwrap_or(KILL_INTERVAL)))?;
         }
     }
+    await_copiers(&copiers);
     let code = family.status.map_or(1, shell_code);
     // A full disk must not turn a success into a failure: our own status says the same.
     let _ = std::fs::write(folder.join(STATUS_FILE), code.to_string());
     Ok(code)
+}
+
+/// Makes a pipe, gives its writing end away, and copies what comes through it to `file`.
+fn copy_to<T>(
+    file: impl AsFd,
+    give: impl FnOnce(io::PipeWriter) -> T,
+) -> io::Result<JoinHandle<io::Result<u64>>> {
+    let (mut reader, writer) = io::pipe()?;
+    let mut file = File::from(file.as_fd().try_clone_to_owned()?);
+    give(writer);
+    thread::Builder::new().spawn(move || io::copy(&mut reader, &mut file))
+}
+
+/// Every writer is dead by now, unless a pipe was handed to a process outside the container.
+fn await_copiers(copiers: &[JoinHandle<io::Result<u64>>]) {
+    let deadline = Instant::now() + DRAIN_TIMEOUT;
+    while !copiers.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
+        thread::sleep(Duration::from_micros(200));
+    }
 }
 
 fn signal_descendants(signal: Signal) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use creel_ipc::{CallError, Client, Identity};
-use creel_model::{ContainerExit, ContainerId, ExitStatus};
-use creel_node_core::ContainerView;
+use creel_model::{ContainerExit, ContainerId, ExitStatus, keep_tail};
+use creel_node_core::{ContainerView, Phase};
 use creel_proto::{self as proto, MasterKey, NodeAction, Resource};
 use creel_token::Key;
 use tokio::time::{sleep, timeout};
@@ -19,6 +19,20 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+/// Of one call. After an outage, thousands of failures must still fit in one request.
+const MAX_DIAGNOSTICS_BYTES: usize = creel_ipc::MAX_REQUEST_BYTES / 4;
+
+/// Shares the room for diagnostics equally among the exits.
+fn shorten(containers: impl Iterator<Item = ContainerView>) -> Vec<ContainerView> {
+    let mut containers: Vec<_> = containers.collect();
+    let exits = containers.iter().filter_map(ContainerView::exit).count();
+    for view in &mut containers {
+        if let Phase::Done(ContainerExit { diagnostics, .. }) = &mut view.phase {
+            *diagnostics = keep_tail(std::mem::take(diagnostics), MAX_DIAGNOSTICS_BYTES / exits);
+        }
+    }
+    containers
+}
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
@@ -223,7 +237,10 @@ impl Tracker {
             http_port: Some(settings.web.port.into()),
             resource: Some(Resource::from_model(&settings.core.capacity, &settings.types)),
             nm_version: Some(proto::HADOOP_VERSION.to_owned()),
-            container_statuses: state.core.containers().map(survivor).collect(),
+            container_statuses: shorten(state.core.containers())
+                .into_iter()
+                .map(survivor)
+                .collect(),
             running_applications: state.core.applications().map(|(id, _)| id.into()).collect(),
             node_status: Some(self.status(&state, &[])),
         }
@@ -232,7 +249,7 @@ impl Tracker {
     /// Also returns the containers whose exits it reports.
     fn heartbeat(&self) -> (proto::NodeHeartbeatRequest, Vec<ContainerId>) {
         let state = self.agent.state();
-        let news: Vec<ContainerView> = state.core.news().collect();
+        let news = shorten(state.core.news());
         let request = proto::NodeHeartbeatRequest {
             node_status: Some(self.status(&state, &news)),
             last_known_container_token_master_key: state

@@ -69,6 +69,11 @@ pub(crate) fn encode(write: &Write, types: &ResourceTypes) -> Change {
     }
 }
 
+/// The application to which a record belongs.
+pub(crate) fn owner_of(path: &str) -> Option<&str> {
+    path.strip_prefix(APPLICATIONS)?.strip_prefix('/')?.split('/').next()
+}
+
 pub(crate) fn decode(path: &str, bytes: &[u8], types: &ResourceTypes) -> Result<Record, Problem> {
     Ok(match path.split('/').collect::<Vec<_>>()[..] {
         [EPOCH] => Record::Epoch(u32::try_from(proto::Epoch::decode(bytes)?.epoch())? % EPOCHS),

@@ -1,5 +1,6 @@
 //! Loading the store at the start, and the thread that commits to it in groups.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -37,6 +38,7 @@ pub(crate) fn open(settings: &RmSettings) -> Result<(Store, Stored), DaemonError
         applications: Vec::new(),
         attempts: Vec::new(),
     };
+    let mut damaged = BTreeSet::new();
     for (path, bytes) in store.read_all()? {
         match records::decode(&path, &bytes, &settings.core.rules.types) {
             Ok(Record::Epoch(epoch)) => stored.epoch = epoch,
@@ -44,14 +46,17 @@ pub(crate) fn open(settings: &RmSettings) -> Result<(Store, Stored), DaemonError
             Ok(Record::Application(record)) => stored.applications.push(record),
             Ok(Record::Attempt(record)) => stored.attempts.push(record),
             Err(problem) => {
-                return Err(DaemonError::Record {
-                    place: store.place().to_owned(),
-                    path,
-                    problem: problem.to_string(),
-                });
+                let application = records::owner_of(&path).map(str::to_owned);
+                let (place, problem) = (store.place().to_owned(), problem.to_string());
+                let error = DaemonError::Record { place, path, problem };
+                // Without the epoch, container ids could be given out twice.
+                let Some(application) = application else { return Err(error) };
+                tracing::error!("{error}. {application} is left out, and its records are kept");
+                damaged.insert(application);
             }
         }
     }
+    stored.applications.retain(|record| !damaged.contains(&record.submission.id.to_string()));
     store.commit(&[records::next_epoch(stored.epoch), records::master_key(&stored.master_key)])?;
     Ok((store, stored))
 }

@@ -100,10 +100,11 @@ impl Scheduler {
             granted_at: now,
             ask: ask_id,
         };
-        // Only the last container of an ask changes its standing in the backlogs.
+        // A grant changes an ask's standing in the backlogs only if it is the last, or if it uses
+        // up a place that the ask may be waiting for elsewhere.
         let (is_last, has_places) = (ask.count == 1, ask.places() > 1);
         let node = &self.nodes[key].spec;
-        if is_last || (has_places && !ask.reserved.is_empty()) {
+        if is_last || has_places {
             let node = node.clone();
             self.update_ask(id, ask_id, |ask| ask.record_grant(&node, now));
         } else {

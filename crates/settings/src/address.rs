@@ -53,6 +53,8 @@ impl Endpoint {
         let address = format!("{}:{}", self.bind_host.as_ref().unwrap_or(&self.host), self.port);
         let mut open = || {
             let listener = TcpListener::bind(&address)?;
+            // The longest queue that the kernel allows: every node reconnects at once after a restart.
+            rustix::net::listen(&listener, i32::MAX)?;
             listener.set_nonblocking(true)?;
             self.port = listener.local_addr()?.port();
             Ok(listener)

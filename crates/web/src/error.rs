@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{StatusCode, Uri};
+use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
@@ -60,7 +60,12 @@ impl WebError {
         };
         routes.fallback(unknown).layer(from_fn(|request: Request, next: Next| async {
             let format = Format::accepted(request.headers());
-            let response = next.run(request).await;
+            let is_probe = request.method() == Method::OPTIONS;
+            let mut response = next.run(request).await;
+            // Hadoop's clients ask with OPTIONS whether they must authenticate, and need a 200.
+            if is_probe && response.status() == StatusCode::METHOD_NOT_ALLOWED {
+                *response.status_mut() = StatusCode::OK;
+            }
             match response.extensions().get::<Self>() {
                 Some(error) if format == Format::Xml => error.render(format),
                 _ => response,

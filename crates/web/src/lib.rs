@@ -57,5 +57,7 @@ pub fn http_client() -> HttpClient {
 /// An error with its causes, which HTTP clients keep the useful part in.
 pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    let mut causes: Vec<_> = chain.map(ToString::to_string).collect();
+    causes.dedup();
+    causes.join(": ")
 }

@@ -5,6 +5,10 @@ use creel_model::ContainerId;
 
 pub const ROUTE: &str = "/api/v1/containers/{container}/output";
 
+/// A container with this variable gets pipes for its output, which the node copies to the channels'
+/// files. A file in their place would be truncated by `> /dev/stdout`.
+pub const PIPE_VARIABLE: &str = "CREEL_PIPE_OUTPUT";
+
 const HEADER_BYTES: usize = 5;
 
 pub fn path(container: ContainerId) -> String {

@@ -131,7 +131,6 @@ impl Site {
             (&format!("yarn.nodemanager.resource-type.{GPU}"), &self.gpus.to_string()),
             ("yarn.nodemanager.aux-services", SHUFFLE_SERVICE),
             ("yarn.nodemanager.env-whitelist", INHERITED),
-            ("yarn.nodemanager.log-dirs", &self.path("logs")),
         ];
         self.write("yarn-site.xml", &properties)
     }
@@ -146,6 +145,8 @@ impl Site {
 
     pub(super) fn individualize_node(&self, config: &mut Config, number: u32) {
         config.set("yarn.nodemanager.local-dirs", Some(&self.path(&format!("node-{number}"))));
+        // A node removes old logs that are not of its own applications.
+        config.set("yarn.nodemanager.log-dirs", Some(&self.path(&format!("logs/node-{number}"))));
     }
 
     pub(super) fn load(&self, files: &[&str]) -> anyhow::Result<Config> {

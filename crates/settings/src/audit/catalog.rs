@@ -80,6 +80,9 @@ pub(super) const IRRELEVANT: &[&str] = &[
     "yarn.is.minicluster",
     "yarn.minicluster.*",
     "yarn.service.*",
+    // These only stand in for addresses that are not set.
+    "yarn.nodemanager.hostname",
+    "yarn.resourcemanager.hostname",
     "*.thread-count",
     "*.pool-size",
     "yarn.resourcemanager.connect.*",

@@ -1,0 +1,172 @@
+//! Unmodified Spark and MapReduce, on Creel alone and beside Hadoop's daemons.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use crate::hadoop::{java, one_job_at_a_time, succeed, tool, with_hadoop};
+use crate::site::{Site, await_lines, creel, shell, size};
+
+/// Without it, a daemon of Hadoop's that cannot start does not say why.
+const LOG_WARNINGS: &str = "log4j.rootLogger=WARN,console
+log4j.appender.console=org.apache.log4j.ConsoleAppender
+log4j.appender.console.layout=org.apache.log4j.SimpleLayout";
+
+/// Writes a text, and returns the sorted lines of its word count, each made by `line`.
+fn write_words(site: &Site, line: fn(&str, usize) -> String) -> Vec<String> {
+    let words: Vec<String> =
+        (0..20_000).map(|number| format!("w{}", number * number % 97)).collect();
+    site.write("words", words.join("\n"));
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for word in &words {
+        *counts.entry(word).or_default() += 1;
+    }
+    sorted(counts.into_iter().map(|(word, count)| line(word, count)))
+}
+
+fn sorted(lines: impl Iterator<Item = impl Into<String>>) -> Vec<String> {
+    let mut lines: Vec<String> = lines.map(Into::into).collect();
+    lines.sort();
+    lines
+}
+
+/// Runs a Spark example under `creel up`, and returns what the client printed.
+fn spark(site: &Site, mode: &str) -> String {
+    let home = tool("python/pyspark");
+    let settings = [
+        format!("spark.yarn.jars=local:{home}/jars/*"),
+        format!("spark.yarn.stagingDir=file://{}", site.path("staging").display()),
+        "spark.ui.enabled=false".to_owned(),
+        "spark.driver.host=127.0.0.1".to_owned(),
+    ];
+    let mut command = with_hadoop(creel());
+    command.env("SPARK_HOME", &home).env("SPARK_LOCAL_IP", "127.0.0.1").current_dir(site.path(""));
+    command.args([
+        "up",
+        "--nodes",
+        "2",
+        "--dir",
+        "cluster",
+        "--",
+        &format!("{home}/bin/spark-submit"),
+        "--master",
+        "yarn",
+        "--deploy-mode",
+        mode,
+    ]);
+    command.args(settings.iter().flat_map(|setting| ["--conf", setting]));
+    succeed(
+        command
+            .arg(format!("{home}/examples/src/main/python/wordcount.py"))
+            .arg(site.path("words")),
+    )
+}
+
+fn counts_in(output: &str) -> Vec<String> {
+    sorted(output.lines().filter(|line| line.starts_with('w')))
+}
+
+#[test]
+fn spark_in_client_mode() {
+    let (_turn, site) = (one_job_at_a_time(), Site::configure(&[]));
+    let expected = write_words(&site, |word, count| format!("{word}: {count}"));
+    assert_eq!(counts_in(&spark(&site, "client")), expected);
+}
+
+#[test]
+fn spark_in_cluster_mode() {
+    let (_turn, site) = (one_job_at_a_time(), Site::configure(&[]));
+    let expected = write_words(&site, |word, count| format!("{word}: {count}"));
+    spark(&site, "cluster");
+    let entries_of =
+        |folder: std::io::Result<fs::DirEntry>| fs::read_dir(folder.unwrap().path()).unwrap();
+    let nodes = fs::read_dir(site.path("cluster/logs")).unwrap();
+    let containers = nodes.flat_map(entries_of).flat_map(entries_of);
+    let output: String = containers
+        .map(|container| {
+            fs::read_to_string(container.unwrap().path().join("stdout")).unwrap_or_default()
+        })
+        .collect();
+    assert_eq!(counts_in(&output), expected);
+}
+
+#[tokio::test]
+async fn the_yarn_command_reads_a_running_containers_log() {
+    let site = Site::up(&[]).await;
+    let mut master = site.master("").await;
+    let container = master.obtain(size(128, &[])).await;
+    let started = site.path("started");
+    let command = format!("echo first words; echo > {}; sleep 600", started.display());
+    master.start(container.container_token, shell(&command)).await.unwrap();
+    await_lines(&started, 1).await;
+    let mut logs = java(&site.path(""), "yarn.client.cli.LogsCLI");
+    let output = succeed(logs.args(["-applicationId", &master.id.to_string()]));
+    assert!(output.contains("first words"), "{output}");
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stock {
+    Neither,
+    ResourceManager,
+    Node,
+}
+
+/// Two maps and two reducers, through the node's shuffle.
+fn mapreduce(stock: Stock) {
+    let _turn = one_job_at_a_time();
+    let mut site = Site::configure(&[
+        (
+            "yarn.nodemanager.env-whitelist",
+            "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,HADOOP_CONF_DIR,HADOOP_COMMON_HOME,HADOOP_MAPRED_HOME",
+        ),
+        ("yarn.nodemanager.disk-health-checker.enable", "false"),
+        ("yarn.node-attribute.fs-store.root-dir", "file://${hadoop.tmp.dir}/attributes"),
+    ]);
+    let config = site.path("");
+    let mapreduce = [
+        ("mapreduce.framework.name", "yarn"),
+        ("mapreduce.jobhistory.address", ""),
+        ("yarn.app.mapreduce.am.staging-dir", "${hadoop.tmp.dir}/staging"),
+    ];
+    site.write("mapred-site.xml", creel_config::to_xml(mapreduce));
+    site.write("log4j.properties", LOG_WARNINGS);
+    for (daemon, role, class) in [
+        (Stock::ResourceManager, "resourcemanager", "ResourceManager"),
+        (Stock::Node, "nodemanager", "NodeManager"),
+    ] {
+        site.start(if stock == daemon {
+            java(&config, &format!("yarn.server.{role}.{class}"))
+        } else {
+            with_hadoop(site.daemon(role))
+        });
+    }
+    tokio::runtime::Runtime::new().unwrap().block_on(site.await_node());
+
+    let expected = write_words(&site, |word, count| format!("{word}\t{count}"));
+    let options =
+        ["-Dmapreduce.job.reduces=2", "-Dmapreduce.input.fileinputformat.split.maxsize=40000"];
+    succeed(
+        java(&config, "examples.WordCount")
+            .args(options)
+            .arg(site.path("words"))
+            .arg(site.path("output")),
+    );
+    let parts = [0, 1]
+        .map(|part| fs::read_to_string(site.path(&format!("output/part-r-0000{part}"))).unwrap());
+    assert_eq!(counts_in(&parts.concat()), expected);
+    assert_eq!(succeed(site.daemon("run").args(["echo", "no JVM"])), "no JVM\n");
+}
+
+#[test]
+fn mapreduce_on_creel() {
+    mapreduce(Stock::Neither);
+}
+
+#[test]
+fn mapreduce_on_hadoops_node() {
+    mapreduce(Stock::Node);
+}
+
+#[test]
+fn mapreduce_under_hadoops_resource_manager() {
+    mapreduce(Stock::ResourceManager);
+}

@@ -1,0 +1,242 @@
+//! A core with obedient nodes and masters round it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use creel_config::{Config, Environment};
+use creel_model::{ApplicationId, AttemptId, ContainerExit, ContainerId, NodeId, Timestamp};
+use creel_rm_core::{
+    AllocateRequest, ApplicationRecord, AttemptRecord, AttemptState, Commit, ContainerReport,
+    Effect, Health, Heartbeat, MasterAddress, ResourceManager, RmError, Utilization, Write,
+};
+use creel_settings::RmSettings;
+
+#[derive(Default)]
+pub(crate) struct Node {
+    pub(crate) response_id: i32,
+    pub(crate) is_silent: bool,
+    pub(crate) is_unhealthy: bool,
+    pub(crate) containers: BTreeMap<ContainerId, Option<ContainerExit>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Master {
+    pub(crate) attempt: Option<AttemptId>,
+    pub(crate) response_id: i32,
+    /// It makes no calls.
+    pub(crate) is_silent: bool,
+    /// It starts none of its containers.
+    pub(crate) is_idle: bool,
+    pub(crate) held: BTreeMap<ContainerId, String>,
+    pub(crate) exits: Vec<i32>,
+    /// Goes with its next call.
+    pub(crate) wishes: AllocateRequest,
+}
+
+pub(crate) struct Stage {
+    pub(crate) config: Config,
+    core: Option<ResourceManager>,
+    pub(crate) now: Timestamp,
+    epoch: u32,
+    pub(crate) nodes: BTreeMap<String, Node>,
+    pub(crate) ids: BTreeMap<String, ApplicationId>,
+    pub(crate) masters: BTreeMap<ApplicationId, Master>,
+    /// While it is set, commits wait here.
+    pub(crate) held_commits: Option<Vec<Commit>>,
+    applications: BTreeMap<ApplicationId, ApplicationRecord>,
+    attempts: BTreeMap<AttemptId, AttemptRecord>,
+}
+
+impl Default for Stage {
+    fn default() -> Self {
+        let mut config = Config::empty(Path::new("."), Environment::default());
+        for (key, value) in [
+            ("root.queues", "default"),
+            ("root.default.capacity", "100"),
+            ("maximum-am-resource-percent", "1"),
+        ] {
+            config.set(&format!("yarn.scheduler.capacity.{key}"), Some(value));
+        }
+        Self {
+            config,
+            core: None,
+            now: Timestamp(1),
+            epoch: 0,
+            nodes: BTreeMap::new(),
+            ids: BTreeMap::new(),
+            masters: BTreeMap::new(),
+            held_commits: None,
+            applications: BTreeMap::new(),
+            attempts: BTreeMap::new(),
+        }
+    }
+}
+
+pub(crate) fn node_id(name: &str) -> NodeId {
+    NodeId { host: name.into(), port: 1 }
+}
+
+impl Stage {
+    pub(crate) fn core(&mut self) -> &mut ResourceManager {
+        self.core.get_or_insert_with(|| {
+            let settings = RmSettings::read(&self.config).unwrap();
+            let mut core = ResourceManager::new(
+                self.now,
+                settings.core,
+                Arc::clone(&settings.queues),
+                self.epoch,
+            );
+            core.recover(
+                self.now,
+                self.applications.values().cloned().collect(),
+                self.attempts.values().cloned().collect(),
+            );
+            core
+        })
+    }
+
+    /// The nodes are gone too.
+    pub(crate) fn restart(&mut self) {
+        (self.core, self.epoch, self.held_commits) = (None, self.epoch + 1, None);
+        self.nodes.clear();
+    }
+
+    pub(crate) fn wait(&mut self, span: Duration) {
+        let end = self.now + span;
+        while self.now < end {
+            self.now = (self.now + Duration::from_millis(500)).min(end);
+            self.exchange();
+        }
+    }
+
+    /// Enough rounds of heartbeats for anything to have its effect, with no time passing.
+    pub(crate) fn settle(&mut self) {
+        for _ in 0..4 {
+            self.exchange();
+        }
+    }
+
+    fn exchange(&mut self) {
+        self.carry_out();
+        for name in self.nodes.keys().cloned().collect::<Vec<_>>() {
+            self.heartbeat(&name);
+        }
+        self.carry_out();
+        for id in self.masters.keys().copied().collect::<Vec<_>>() {
+            let _ = self.call(id);
+        }
+        self.core().scheduler().audit().unwrap();
+    }
+
+    fn carry_out(&mut self) {
+        let now = self.now;
+        loop {
+            self.core().advance(now);
+            let effects = self.core().take_effects();
+            if effects.is_empty() {
+                return;
+            }
+            for effect in effects {
+                match (effect, &mut self.held_commits) {
+                    (Effect::Commit(commit), Some(held)) => held.push(commit),
+                    (Effect::Commit(commit), None) => self.commit(commit),
+                    (Effect::LaunchMaster(launch), _) => {
+                        self.start(&launch.container.node.id, launch.container.id)
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    pub(crate) fn commit(&mut self, commit: Commit) {
+        for write in commit.writes {
+            match write {
+                Write::Application(record) => {
+                    drop(self.applications.insert(record.submission.id, record))
+                }
+                Write::Attempt(record) => drop(self.attempts.insert(record.id, record)),
+                Write::RemoveApplication(id) => drop(self.applications.remove(&id)),
+                Write::RemoveAttempt(id) => drop(self.attempts.remove(&id)),
+            }
+        }
+        let now = self.now;
+        self.core().on_commit(now, commit.id, Ok(()));
+    }
+
+    fn start(&mut self, node: &NodeId, container: ContainerId) {
+        if let Some(node) = self.nodes.get_mut(&*node.host) {
+            node.containers.insert(container, None);
+        }
+    }
+
+    fn heartbeat(&mut self, name: &str) {
+        let (node, now) = (&self.nodes[name], self.now);
+        let beat = Heartbeat {
+            node: node_id(name),
+            response_id: node.response_id,
+            health: Health { is_healthy: !node.is_unhealthy, ..Default::default() },
+            utilization: Utilization::default(),
+            containers: node
+                .containers
+                .iter()
+                .map(|(id, exit)| ContainerReport { id: *id, exit: exit.clone() })
+                .collect(),
+        };
+        if node.is_silent {
+            return;
+        }
+        let Ok(reply) = self.core().heartbeat(now, beat) else { return };
+        let node = self.nodes.get_mut(name).unwrap();
+        node.response_id = reply.response_id;
+        let stopped: BTreeSet<_> = reply.stop.into_iter().collect();
+        node.containers.retain(|id, exit| exit.is_none() && !stopped.contains(id));
+    }
+
+    /// Registers a new attempt's master, or makes the present one's next allocate call.
+    pub(crate) fn call(&mut self, id: ApplicationId) -> Result<(), RmError> {
+        let now = self.now;
+        let Some(attempt) =
+            self.core().application(now, id)?.attempt.filter(|_| !self.masters[&id].is_silent)
+        else {
+            return Ok(());
+        };
+        if attempt.state == AttemptState::Launched {
+            let inherited = self
+                .core()
+                .register_master(now, attempt.record.id, MasterAddress::default(), None)?
+                .inherited;
+            let master = self.masters.get_mut(&id).unwrap();
+            (master.attempt, master.response_id) = (Some(attempt.record.id), 0);
+            master.held =
+                inherited.iter().map(|kept| (kept.id, kept.node.id.host.to_string())).collect();
+        } else if attempt.state != AttemptState::Running {
+            return Ok(());
+        }
+        let master = self.masters.get_mut(&id).unwrap();
+        let request = AllocateRequest {
+            response_id: master.response_id,
+            ..std::mem::take(&mut master.wishes)
+        };
+        let reply = self.core().allocate(now, attempt.record.id, request)?;
+        let master = self.masters.get_mut(&id).unwrap();
+        master.response_id = reply.response_id;
+        master.held.extend(
+            reply
+                .granted
+                .iter()
+                .map(|container| (container.id, container.node.id.host.to_string())),
+        );
+        for finished in &reply.finished {
+            master.held.remove(&finished.id);
+            master.exits.push(finished.exit.status.0);
+        }
+        let is_idle = master.is_idle;
+        for container in reply.granted.iter().filter(|_| !is_idle) {
+            self.start(&container.node.id, container.id);
+        }
+        Ok(())
+    }
+}
