@@ -12,6 +12,10 @@ const PROTOCOLS: &[(&str, &str)] = &[
     ("ApplicationClientProtocol", "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB"),
     ("ApplicationMasterProtocol", "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"),
     ("ContainerManagementProtocol", "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"),
+    (
+        "ResourceManagerAdministrationProtocol",
+        "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB",
+    ),
     ("ResourceTracker", "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"),
 ];
 

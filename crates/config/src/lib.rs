@@ -148,7 +148,12 @@ impl Config {
     }
 
     pub fn is_set(&self, key: &str) -> bool {
-        self.properties.get(key).is_some_and(|property| property.value.is_some())
+        self.written(key).is_some()
+    }
+
+    /// Looks without counting as a use.
+    pub fn written(&self, key: &str) -> Option<&str> {
+        self.properties.get(key)?.value.as_ref().map(|(value, _)| value.as_str())
     }
 
     /// What follows the prefix in each key that is set.
@@ -172,8 +177,7 @@ impl Config {
 
     /// An error that names the file, the line, the key and the value.
     pub fn error(&self, key: &str, problem: impl std::fmt::Display) -> ConfigError {
-        let written = self.properties.get(key).and_then(|property| property.value.as_ref());
-        let value = written.map(|(value, _)| value.as_str()).or_else(|| builtin::default(key));
+        let value = self.written(key).or_else(|| builtin::default(key));
         ConfigError::at_key(self.origin(key), key, value, problem.to_string())
     }
 

@@ -1,7 +1,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use creel_model::ApplicationId;
 use tracing::Level;
 
 /// Apache Hadoop YARN, as one binary.
@@ -38,6 +39,16 @@ pub(crate) enum Command {
         after_help = "Examples:\n  creel up --nodes 3\n  creel up -- spark-submit --master yarn job.py"
     )]
     Up(UpOptions),
+
+    /// Say why an application waits, who is in its way, and which setting would let it go on
+    #[command(after_help = "Example:\n  creel why application_1766671200000_0042")]
+    Why(WhyOptions),
+
+    /// Show what the daemons would make of a site's files, and exit 1 if one would not start
+    #[command(
+        after_help = "Examples:\n  creel --config /etc/hadoop/conf check\n  creel check nodemanager --json"
+    )]
+    Check(CheckOptions),
 
     /// Run the ResourceManager in the foreground
     #[command(name = "resourcemanager")]
@@ -84,6 +95,34 @@ pub(crate) struct UpOptions {
     /// Run this against the cluster, then stop, and return its status
     #[arg(trailing_var_arg = true)]
     pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WhyOptions {
+    /// The application's id
+    pub(crate) application: ApplicationId,
+
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CheckOptions {
+    /// The daemon whose verdict is the exit status
+    #[arg(default_value = "resourcemanager")]
+    pub(crate) daemon: Daemon,
+
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+#[value(rename_all = "lower")]
+pub(crate) enum Daemon {
+    ResourceManager,
+    NodeManager,
 }
 
 impl Arguments {

@@ -1,17 +1,21 @@
 //! The binary: arguments in, a daemon or a client command out.
 
 mod arguments;
+mod check;
 mod daemons;
 mod local;
 mod run;
 mod signals;
+mod terminal;
 mod up;
+mod why;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::Parser;
 use creel_node::supervisor;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -47,18 +51,25 @@ fn main() -> ExitCode {
 fn execute(arguments: Arguments) -> anyhow::Result<u8> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
-        let signals = signals::Signals::catch()?;
+        let signals = signals::Signals::catch;
         let folder = arguments.config_folder();
+        let site = || {
+            folder.as_deref().context(
+                "no configuration: give --config DIR or set HADOOP_CONF_DIR, or try `creel up`",
+            )
+        };
         match arguments.command {
-            Command::ResourceManager => daemons::resource_manager(folder, signals).await,
-            Command::NodeManager => daemons::node_manager(folder, signals).await,
+            Command::ResourceManager => daemons::resource_manager(site()?, signals()?).await,
+            Command::NodeManager => daemons::node_manager(site()?, signals()?).await,
+            Command::Check(options) => check::check(site()?, &options),
+            Command::Why(options) => why::why(site()?, &options).await,
             Command::Up(_) if arguments.config.is_some() => {
                 anyhow::bail!(
                     "`creel up` writes its own configuration, so it takes --dir, not --config"
                 )
             }
-            Command::Up(options) => up::up(options, signals).await,
-            Command::Run(options) => run::run(folder, options, signals).await,
+            Command::Up(options) => up::up(options, signals()?).await,
+            Command::Run(options) => run::run(folder, options, signals()?).await,
         }
     });
     runtime.shutdown_timeout(BACKGROUND_WORK_TIMEOUT);

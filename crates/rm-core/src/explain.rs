@@ -1,28 +1,125 @@
 //! The scheduler's reasons, in words.
 
-use creel_model::{ApplicationId, Resources, Timestamp};
-use creel_scheduler::{Obstacle, QueueId, Reason};
+use std::fmt::Write as _;
+use std::sync::Arc;
 
-use crate::ResourceManager;
+use creel_model::{ApplicationId, Name, Resources, Timestamp};
+use creel_scheduler::{Holder, Obstacle, QueueId, QueueTree, Reason};
+
+use crate::{ApplicationState, ApplicationView, AttemptState, ResourceManager, RmError};
+
+const MAX_WAITS: usize = 10;
+const MAX_HOLDERS: usize = 5;
+
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    pub state: ApplicationState,
+    pub queue: Name,
+    pub user: Name,
+    pub summary: String,
+    pub waits: Vec<Wait>,
+    /// To which the queue ids refer.
+    pub tree: Arc<QueueTree>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Wait {
+    pub obstacle: Obstacle,
+    /// What it waits for.
+    pub text: String,
+    pub limits: Vec<BindingLimit>,
+    /// Keys and their values.
+    pub advice: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BindingLimit {
+    pub reason: Reason,
+    pub text: String,
+    pub is_permanent: bool,
+    pub holder_count: usize,
+    /// The largest few.
+    pub holders: Vec<Holder>,
+}
 
 impl ResourceManager {
+    pub fn explain(&self, now: Timestamp, id: ApplicationId) -> Result<Explanation, RmError> {
+        let view = self.application(now, id)?;
+        let obstacles = self.binding_obstacles(now, id, MAX_WAITS);
+        Ok(Explanation {
+            state: view.state,
+            queue: view.record.queue.clone(),
+            user: view.record.submission.user.clone(),
+            summary: self.waiting_line(now, id).unwrap_or_else(|| describe_activity(&view)),
+            waits: obstacles.map(|(leaf, obstacle)| self.wait(id, leaf, obstacle)).collect(),
+            tree: Arc::clone(self.scheduler.tree()),
+        })
+    }
+
     /// One line on the first thing that an application waits for, if it waits.
     pub(crate) fn waiting_line(&self, now: Timestamp, id: ApplicationId) -> Option<String> {
-        let leaf = self.scheduler.leaf_of(id)?;
-        let obstacle = self
-            .scheduler
-            .obstacles(now, id, 1)
-            .into_iter()
-            .find(|obstacle| !obstacle.reasons.is_empty())?;
+        let (leaf, obstacle) = self.binding_obstacles(now, id, 1).next()?;
         let causes: Vec<String> =
             obstacle.reasons.iter().map(|reason| self.in_words(leaf, &obstacle, reason)).collect();
-        let wanted = if obstacle.is_master {
-            "its master".to_owned()
-        } else {
-            format!("{} more containers", obstacle.count)
+        let mut line = format!("Waiting for {}: {}.", self.wanted(&obstacle), causes.join("; "));
+        if !obstacle.permanent.is_empty() {
+            line.push_str(" Waiting will not help.");
+        }
+        let advice = self.advice(id, &obstacle);
+        let changes: Vec<_> =
+            advice.iter().map(|(key, value)| format!("{key} to {value}")).collect();
+        if !changes.is_empty() {
+            let _ = write!(line, " Advice: raise {}.", changes.join(" and "));
+        }
+        Some(line)
+    }
+
+    fn binding_obstacles(
+        &self,
+        now: Timestamp,
+        id: ApplicationId,
+        limit: usize,
+    ) -> impl Iterator<Item = (QueueId, Obstacle)> {
+        let leaf = self.scheduler.leaf_of(id);
+        let obstacles = self.scheduler.obstacles(now, id, limit).into_iter();
+        obstacles
+            .filter(|obstacle| !obstacle.reasons.is_empty())
+            .filter_map(move |obstacle| Some((leaf?, obstacle)))
+    }
+
+    fn wait(&self, id: ApplicationId, leaf: QueueId, obstacle: Obstacle) -> Wait {
+        let limit = |reason: &Reason| {
+            let is_permanent = obstacle.permanent.contains(reason);
+            let mut holders = self.scheduler.holders(id, &obstacle.partition, reason);
+            // Nobody else is in the way of what can never fit.
+            holders.retain(|holder| !is_permanent || holder.id == id);
+            let holder_count = holders.len();
+            holders.truncate(MAX_HOLDERS);
+            let text = self.in_words(leaf, &obstacle, reason);
+            BindingLimit { reason: reason.clone(), text, is_permanent, holder_count, holders }
         };
+        Wait {
+            text: self.wanted(&obstacle),
+            limits: obstacle.reasons.iter().map(limit).collect(),
+            advice: self.advice(id, &obstacle),
+            obstacle,
+        }
+    }
+
+    fn advice(&self, id: ApplicationId, obstacle: &Obstacle) -> Vec<(String, String)> {
+        let remedies = self.scheduler.remedies(id, obstacle).into_iter();
+        remedies
+            .map(|remedy| (format!("yarn.scheduler.capacity.{}", remedy.key), remedy.value))
+            .collect()
+    }
+
+    fn wanted(&self, obstacle: &Obstacle) -> String {
         let size = self.settings.rules.types.describe(&obstacle.size);
-        Some(format!("Waiting for {wanted} of {size}: {}.", causes.join("; ")))
+        match obstacle.count {
+            _ if obstacle.is_master => format!("its master of {size}"),
+            1 => format!("1 more container of {size}"),
+            count => format!("{count} more containers of {size}"),
+        }
     }
 
     fn in_words(&self, leaf: QueueId, obstacle: &Obstacle, reason: &Reason) -> String {
@@ -73,6 +170,29 @@ impl ResourceManager {
             Reason::Locality { .. } => {
                 "it waits briefly for a host or rack that it prefers".to_owned()
             }
+        }
+    }
+}
+
+/// For an application that waits for no room.
+fn describe_activity(view: &ApplicationView) -> String {
+    if view.record.ending.is_some() {
+        return format!("It has ended. {}", view.diagnostics).trim_end().to_owned();
+    }
+    let Some(attempt) = &view.attempt else { return "Its submission is being stored.".to_owned() };
+    let place = attempt.record.master.as_ref().map(|master| format!(" in {}", master.id));
+    match (attempt.state, place.unwrap_or_default()) {
+        (AttemptState::Scheduled, _) => "Its master is about to be given room.".to_owned(),
+        (AttemptState::Allocated, place) => format!("Its master is being sent to its node{place}."),
+        (AttemptState::Launched, place) => {
+            format!("It has its room, and waits for its master{place} to start and register.")
+        }
+        (AttemptState::Running, _) => "It has all the room that it has asked for.".to_owned(),
+        (AttemptState::Finishing, _) => {
+            "Its master has finished, and has not exited yet.".to_owned()
+        }
+        (AttemptState::Ended(_), _) => {
+            "Its attempt has ended, and that is being stored.".to_owned()
         }
     }
 }

@@ -43,6 +43,8 @@ struct Daemon {
     tokens: Arc<tokens::Issuer>,
     links: links::Links,
     started_at: Timestamp,
+    /// Held through a refresh, so that an older reading of the files cannot overtake a newer.
+    refreshing: tokio::sync::Mutex<()>,
 }
 
 impl Daemon {
@@ -58,6 +60,7 @@ pub struct Server {
     client: TcpListener,
     scheduler: TcpListener,
     tracker: TcpListener,
+    admin: TcpListener,
     web: TcpListener,
     store: (Store, storage::Stored),
 }
@@ -68,6 +71,7 @@ impl Server {
             client: TcpListener::from_std(settings.client.listen()?)?,
             scheduler: TcpListener::from_std(settings.scheduler.listen()?)?,
             tracker: TcpListener::from_std(settings.tracker.listen()?)?,
+            admin: TcpListener::from_std(settings.admin.listen()?)?,
             web: TcpListener::from_std(settings.web.listen()?)?,
             store: storage::open(&settings)?,
             settings,
@@ -81,7 +85,8 @@ impl Server {
 
     /// Serves until `stop`. Every queued write is then committed.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), DaemonError> {
-        let Self { settings, client, scheduler, tracker, web, store: (store, stored) } = self;
+        let Self { settings, client, scheduler, tracker, admin, web, store: (store, stored) } =
+            self;
         let clock = clock::Clock::start();
         let started_at = clock.now();
         let mut core = ResourceManager::new(
@@ -100,7 +105,8 @@ impl Server {
             settings.client,
             links.base()
         );
-        let daemon = Arc::new(Daemon { settings, owner, tokens, links, started_at });
+        let refreshing = tokio::sync::Mutex::new(());
+        let daemon = Arc::new(Daemon { settings, owner, tokens, links, started_at, refreshing });
 
         let outcome = tokio::select! {
             () = stop => Ok(()),
@@ -108,6 +114,7 @@ impl Server {
             () = creel_ipc::serve(client, rpc::client::service(&daemon), limits) => Ok(()),
             () = creel_ipc::serve(scheduler, rpc::master::service(&daemon), limits) => Ok(()),
             () = creel_ipc::serve(tracker, rpc::tracker::service(&daemon), limits) => Ok(()),
+            () = creel_ipc::serve(admin, rpc::admin::service(&daemon), limits) => Ok(()),
             () = creel_web::serve(web, rest::routes(&daemon)) => Ok(()),
         };
         owner_thread.stop().await;

@@ -157,21 +157,8 @@ impl Admission {
             reasons.push(Reason::UserParallel { running, limit });
         }
 
-        // A queue's first master starts whatever its size.
-        let (leaf, usage) = (&limits.tree[application.leaf], &limits.usage[application.leaf.0]);
-        if usage.masters.is_zero() {
-            return reasons;
-        }
         let shape = limits.rules.calculator.counted(&attempt.master_size);
-        let limit = limits.master_limit(leaf);
-        if !shape.fits_in(&limit.minus(&usage.masters)) {
-            reasons.push(Reason::MasterLimit { used: usage.masters.clone(), limit });
-        }
-        let own = usage.users.get(user).map(|user| user.masters.clone()).unwrap_or_default();
-        let limit = limits.user_master_limit(leaf, leaf.user_weight(user));
-        if !shape.fits_in(&limit.minus(&own)) {
-            reasons.push(Reason::UserMasterLimit { used: own, limit });
-        }
+        reasons.extend(limits.master_excesses(&limits.tree[application.leaf], user, &shape));
         reasons
     }
 }
@@ -201,6 +188,11 @@ impl Scheduler {
         } else {
             Ok(())
         }
+    }
+
+    /// With those of the queues below.
+    pub fn applications_in(&self, queue: QueueId) -> u64 {
+        self.admission.queues[queue.0].applications
     }
 
     pub fn check_cluster_entry(&self) -> Result<(), Refusal> {

@@ -62,7 +62,8 @@ impl Split<'_> {
             .collect();
         for (child, share) in children().zip(self.divide(guaranteed, &claims)) {
             shares[child.id.0].guaranteed.push(share);
-            shares[child.id.0].maximum.push(self.ceiling(child, maximum));
+            let claim = child.maximum(self.partition).claim(self.resource.index);
+            shares[child.id.0].maximum.push(ceiling(claim, self.total, maximum));
         }
     }
 
@@ -88,18 +89,16 @@ impl Split<'_> {
         };
         claims.iter().map(share).collect()
     }
+}
 
-    /// As in Hadoop, a maximum of zero is no maximum.
-    fn ceiling(&self, queue: &Queue, parents: Ratio) -> Ratio {
-        let own = match queue.maximum(self.partition).claim(self.resource.index) {
-            Claim::Amount(0) | Claim::Weight(_) | Claim::Fraction(Ratio::ZERO | Ratio::ONE) => {
-                parents
-            }
-            Claim::Amount(amount) => Ratio::new(amount, self.total),
-            Claim::Fraction(fraction) => fraction * parents,
-        };
-        own.min(parents)
-    }
+/// A maximum as a share of `total`. As in Hadoop, a maximum of zero is no maximum.
+pub(crate) fn ceiling(maximum: Claim, total: u64, parents: Ratio) -> Ratio {
+    let own = match maximum {
+        Claim::Amount(0) | Claim::Weight(_) | Claim::Fraction(Ratio::ZERO | Ratio::ONE) => parents,
+        Claim::Amount(amount) => Ratio::new(amount, total),
+        Claim::Fraction(fraction) => fraction * parents,
+    };
+    own.min(parents)
 }
 
 /// A queue's shares of a partition as amounts. This is the one place where they are rounded.

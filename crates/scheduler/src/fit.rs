@@ -68,9 +68,7 @@ pub(crate) fn binding_limits<'a>(
         maximum: limits.entitlements[queue.id.0].maximum.clone(),
     });
     let user_limit = (lane == Lane::Own).then_some(()).into_iter().filter_map(move |()| {
-        let used = limits.used_by(application.leaf, &application.user);
-        let limit = limits.user_limit(&limits.tree[application.leaf], &application.user);
-        (!limits.is_within(&used, &limit)).then_some(Reason::UserLimit { used, limit })
+        limits.user_excess(&limits.tree[application.leaf], &application.user)
     });
     maximums.chain(user_limit)
 }

@@ -4,6 +4,7 @@
 //! does only the work that those changes made possible.
 
 mod admission;
+mod advice;
 mod application;
 mod ask;
 mod audit;
@@ -14,6 +15,7 @@ mod fit;
 mod ledger;
 mod limits;
 mod locality;
+mod obstacles;
 mod partition;
 mod pass;
 mod queues;
@@ -30,15 +32,17 @@ use creel_model::{ApplicationId, Partition, Timestamp};
 use slotmap::SecondaryMap;
 
 pub use admission::Refusal;
+pub use advice::Remedy;
 pub use application::AttemptSpec;
 pub use ask::{Ask, AskError, Place};
 pub use cluster::{NodeKey, NodeSpec};
 pub use entitlement::{Entitlement, Shares};
 pub use fit::Reason;
 pub use ledger::{Container, Released};
+pub use obstacles::{Holder, Obstacle};
 pub use pass::Grant;
 pub use queues::*;
-pub use report::{ApplicationUsage, Obstacle, PartitionUsage, QueueFigures, UserFigures};
+pub use report::{ApplicationUsage, PartitionUsage, QueueFigures, UserFigures};
 pub use rules::{Calculator, Rules};
 pub use usage::Holding;
 

@@ -4,9 +4,9 @@ use creel_model::{Partition, Ratio, Resources};
 
 use crate::rules::Load;
 use crate::usage::QueueUsage;
-use crate::{Entitlement, Queue, QueueId, QueueTree, Rules};
+use crate::{Entitlement, Queue, QueueId, QueueTree, Reason, Rules};
 
-/// Everything that a limit depends on. Advice is found by swapping in another tree.
+/// Everything that a limit depends on. Advice is found by trying other values in it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits<'a> {
     pub(crate) rules: &'a Rules,
@@ -79,6 +79,30 @@ impl Limits<'_> {
     /// A user is served while at or under the limit, whatever the size of the ask.
     pub(crate) fn is_within(&self, used: &Resources, user_limit: &Resources) -> bool {
         used.fits_in(user_limit) || self.load(used) <= self.load(user_limit)
+    }
+
+    pub(crate) fn user_excess(&self, leaf: &Queue, user: &str) -> Option<Reason> {
+        let (used, limit) = (self.used_by(leaf.id, user), self.user_limit(leaf, user));
+        (!self.is_within(&used, &limit)).then_some(Reason::UserLimit { used, limit })
+    }
+
+    /// The limits that forbid one more master. A queue's first starts whatever its size.
+    pub(crate) fn master_excesses(
+        &self,
+        leaf: &Queue,
+        user: &str,
+        shape: &Resources,
+    ) -> impl Iterator<Item = Reason> + use<> {
+        let usage = &self.usage[leaf.id.0];
+        let exceeds = |used: &Resources, limit: &Resources| {
+            !usage.masters.is_zero() && !shape.fits_in(&limit.minus(used))
+        };
+        let (used, limit) = (usage.masters.clone(), self.master_limit(leaf));
+        let of_queue = exceeds(&used, &limit).then_some(Reason::MasterLimit { used, limit });
+        let used = usage.users.get(user).map(|user| user.masters.clone()).unwrap_or_default();
+        let limit = self.user_master_limit(leaf, leaf.user_weight(user));
+        let of_user = exceeds(&used, &limit).then_some(Reason::UserMasterLimit { used, limit });
+        of_queue.into_iter().chain(of_user)
     }
 
     pub(crate) fn master_limit(&self, leaf: &Queue) -> Resources {

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use creel_model::{ApplicationId, Name, Partition, Ratio, Resources, Timestamp};
+use creel_model::{ApplicationId, Name, Partition, Ratio, Resources};
 
-use crate::application::Application;
-use crate::ask::{OpenAsk, partition_for};
-use crate::fit::binding_limits;
-use crate::partition::Lane;
+use crate::ask::partition_for;
 use crate::rules::Load;
 use crate::usage::Holding;
-use crate::{Ask, Entitlement, NodeKey, Place, Queue, QueueId, Reason, Scheduler, Shares, Sharing};
+use crate::{Ask, Entitlement, NodeKey, Place, Queue, QueueId, Scheduler, Shares, Sharing};
 
 /// What an application or a queue has and wants in one partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,17 +65,6 @@ pub struct QueueFigures {
 pub struct UserFigures {
     pub limit: Resources,
     pub master_limit: Resources,
-}
-
-/// Something that an application wants and cannot have now.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Obstacle {
-    pub size: Resources,
-    pub count: u32,
-    pub partition: Partition,
-    pub is_master: bool,
-    /// Every limit that binds. Empty if the next pass will serve it.
-    pub reasons: Vec<Reason>,
 }
 
 impl Scheduler {
@@ -204,48 +190,6 @@ impl Scheduler {
                 headroom.plus(&limits.queue_headroom(leaf.id).at_most(&for_user).at_most(&free));
         }
         headroom
-    }
-
-    /// Runs the checks of a pass afresh for the first `limit` things that an application waits
-    /// for, and reports every one that fails.
-    pub fn obstacles(&self, now: Timestamp, id: ApplicationId, limit: usize) -> Vec<Obstacle> {
-        let Some(application) = self.applications.get(&id) else { return Vec::new() };
-        let Some(attempt) = &application.attempt else { return Vec::new() };
-        let mut obstacles = self.ask_obstacles(now, application, limit);
-        if !attempt.is_admitted {
-            let mut reasons = self.admission_obstacles(application);
-            if obstacles.first().is_some_and(|first| first.is_master) {
-                reasons.extend(obstacles.remove(0).reasons);
-            }
-            let (size, partition) = (attempt.master_size.clone(), attempt.master_partition.clone());
-            obstacles.retain(|obstacle| !obstacle.reasons.is_empty());
-            obstacles.insert(0, Obstacle { size, count: 1, partition, is_master: true, reasons });
-        }
-        obstacles
-    }
-
-    fn ask_obstacles(
-        &self,
-        now: Timestamp,
-        application: &Application,
-        limit: usize,
-    ) -> Vec<Obstacle> {
-        let open = application.asks.values().filter(|ask| ask.count > 0).take(limit);
-        let describe = |ask: &OpenAsk| {
-            let reasons = match self.partitions.get(&ask.partition) {
-                Some(partition) => {
-                    let limits = partition.limits(&self.tree, &self.rules);
-                    let placement = self.place(now, partition, application, ask).err();
-                    binding_limits(limits, Lane::Own, application, &ask.shape)
-                        .chain(placement)
-                        .collect()
-                }
-                None => vec![Reason::NoRoom],
-            };
-            let (size, partition) = (ask.size.clone(), ask.partition.clone());
-            Obstacle { size, count: ask.count, partition, is_master: ask.is_master, reasons }
-        };
-        open.map(describe).collect()
     }
 
     /// How many hosts an ask could choose from on an empty cluster. A strict ask has no choice.

@@ -55,7 +55,7 @@ impl Calculator {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rules {
     pub types: Arc<ResourceTypes>,
     pub calculator: Calculator,

@@ -12,6 +12,7 @@ pub struct ClientSettings {
     pub types: Arc<ResourceTypes>,
     pub client: Endpoint,
     pub scheduler: Endpoint,
+    pub web: Endpoint,
 }
 
 impl ClientSettings {
@@ -23,6 +24,7 @@ impl ClientSettings {
             user: config.environment().user().to_owned(),
             types: resources::read_types(config)?,
             client: Endpoint::read(config, "yarn.resourcemanager.address", 8032, None)?,
+            web: Endpoint::read(config, "yarn.resourcemanager.webapp.address", 8088, None)?,
             scheduler: Endpoint::read(
                 config,
                 "yarn.resourcemanager.scheduler.address",

@@ -2,6 +2,7 @@
 //! reads is reported by [`audit`].
 
 mod address;
+mod admin;
 pub mod audit;
 mod client;
 mod node;
@@ -11,6 +12,7 @@ mod resources;
 mod rpc;
 
 pub use address::{Endpoint, ListenError};
+pub use admin::Administration;
 pub use client::ClientSettings;
 pub use node::{LaunchSettings, NodeSettings, SHUFFLE_SERVICE};
 pub use resource_manager::RmSettings;

@@ -7,7 +7,7 @@ use creel_rm_core::Settings;
 use creel_scheduler::QueueTree;
 
 use crate::audit::{self, Role};
-use crate::{Endpoint, RpcSettings, positive, queues, resources};
+use crate::{Administration, Endpoint, RpcSettings, positive, queues, resources};
 
 #[derive(Clone, Debug)]
 pub struct RmSettings {
@@ -17,7 +17,9 @@ pub struct RmSettings {
     pub client: Endpoint,
     pub scheduler: Endpoint,
     pub tracker: Endpoint,
+    pub admin: Endpoint,
     pub web: Endpoint,
+    pub administration: Administration,
     pub proxy_timeout: Duration,
     /// Without it, nothing outlives the process.
     pub state_file: Option<PathBuf>,
@@ -47,6 +49,8 @@ impl RmSettings {
             client: endpoint("address", 8032)?,
             scheduler: endpoint("scheduler.address", 8030)?,
             tracker: endpoint("resource-tracker.address", 8031)?,
+            admin: endpoint("admin.address", 8033)?,
+            administration: Administration::read(config)?,
             web: endpoint("webapp.address", 8088)?,
             proxy_timeout: positive(config, "yarn.resourcemanager.proxy.connection.timeout")?,
             state_file: read_state_file(config)?,

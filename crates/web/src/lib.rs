@@ -5,6 +5,7 @@ mod error;
 pub mod output;
 mod shapes;
 mod value;
+pub mod why;
 
 use std::time::Duration;
 

@@ -53,7 +53,7 @@ impl Site {
 
         let site = Self { folder: folder.to_owned(), config_folder, gpus, is_kept, _lock: lock };
         site.write_fixed_files()?;
-        site.write_yarn_site([ANY_PORT; 4].map(str::to_owned))?;
+        site.write_yarn_site([ANY_PORT; 5].map(str::to_owned))?;
         Ok(site)
     }
 
@@ -103,7 +103,7 @@ impl Site {
 
     fn write_yarn_site(
         &self,
-        [client, scheduler, tracker, web]: [String; 4],
+        [client, scheduler, tracker, admin, web]: [String; 5],
     ) -> anyhow::Result<()> {
         let machine = rustix::system::sysinfo();
         let memory_mb = ((machine.totalram * u64::from(machine.mem_unit)) >> 30 << 10)
@@ -118,6 +118,7 @@ impl Site {
             ("yarn.resourcemanager.address", &client),
             ("yarn.resourcemanager.scheduler.address", &scheduler),
             ("yarn.resourcemanager.resource-tracker.address", &tracker),
+            ("yarn.resourcemanager.admin.address", &admin),
             ("yarn.resourcemanager.webapp.address", &web),
             ("yarn.resourcemanager.recovery.enabled", &self.is_kept.to_string()),
             ("creel.resourcemanager.state-dir", &self.path("state")),
@@ -138,7 +139,7 @@ impl Site {
     /// Tells clients and nodes the ports that the ResourceManager was given.
     pub(super) fn publish(&self, opened: &RmSettings) -> anyhow::Result<()> {
         self.write_yarn_site(
-            [&opened.client, &opened.scheduler, &opened.tracker, &opened.web]
+            [&opened.client, &opened.scheduler, &opened.tracker, &opened.admin, &opened.web]
                 .map(ToString::to_string),
         )
     }

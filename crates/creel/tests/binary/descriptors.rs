@@ -13,7 +13,7 @@ use prost_types::{
 
 use crate::hadoop::{class_path, java_home, succeed};
 
-const CLASSES: [&str; 14] = [
+const CLASSES: [&str; 16] = [
     "ipc.protobuf.RpcHeaderProtos",
     "ipc.protobuf.IpcConnectionContextProtos",
     "ipc.protobuf.ProtobufRpcEngine2Protos",
@@ -24,6 +24,8 @@ const CLASSES: [&str; 14] = [
     "yarn.proto.YarnServerCommonProtos",
     "yarn.proto.YarnServerCommonServiceProtos",
     "yarn.proto.YarnServerResourceManagerRecoveryProtos",
+    "yarn.proto.YarnServerResourceManagerServiceProtos",
+    "yarn.proto.ResourceManagerAdministrationProtocol",
     "yarn.proto.ApplicationClientProtocol",
     "yarn.proto.ApplicationMasterProtocol",
     "yarn.proto.ContainerManagementProtocol",
@@ -149,7 +151,7 @@ fn compare_field(
 #[test]
 fn every_message_field_and_method_is_hadoops() {
     let (ours, hadoops) = (Schema::decode(creel_proto::DESCRIPTORS), hadoops_schema());
-    assert!(ours.messages.len() > 90 && ours.services.len() == 4);
+    assert!(ours.messages.len() > 90 && ours.services.len() == 5);
     for (name, message) in &ours.messages {
         let originals =
             &hadoops.messages.get(name).unwrap_or_else(|| panic!("Hadoop has no {name}")).field;

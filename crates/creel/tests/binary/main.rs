@@ -7,4 +7,5 @@ mod descriptors;
 mod hadoop;
 mod jobs;
 mod manager;
+mod queues;
 mod site;

@@ -67,6 +67,7 @@ pub(crate) struct Site {
     folder: TempDir,
     pub(crate) client: String,
     pub(crate) scheduler: String,
+    pub(crate) admin: String,
     pub(crate) web: String,
     pub(crate) daemons: Vec<Child>,
 }
@@ -81,12 +82,12 @@ impl Site {
             folder,
             client: free_address(),
             scheduler: free_address(),
+            admin: free_address(),
             web: free_address(),
             daemons: Vec::new(),
         };
         let others = [
             "resourcemanager.resource-tracker",
-            "resourcemanager.admin",
             "nodemanager",
             "nodemanager.localizer",
             "nodemanager.webapp",
@@ -97,6 +98,7 @@ impl Site {
             ("hadoop.tmp.dir", root.as_str()),
             ("yarn.resourcemanager.address", &site.client),
             ("yarn.resourcemanager.scheduler.address", &site.scheduler),
+            ("yarn.resourcemanager.admin.address", &site.admin),
             ("yarn.resourcemanager.webapp.address", &site.web),
             ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
             ("yarn.scheduler.minimum-allocation-mb", "128"),

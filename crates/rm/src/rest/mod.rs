@@ -1,9 +1,10 @@
-//! Hadoop's REST routes under `/ws/v1/cluster`.
+//! Hadoop's REST routes under `/ws/v1/cluster`, and our own under `/api/v1`.
 
 mod applications;
 mod attempts;
 mod cluster;
 mod nodes;
+mod why;
 
 use std::sync::Arc;
 
@@ -38,7 +39,7 @@ pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
         ("/apps/{app}/appattempts/{attempt}/containers/{container}", get(attempts::container)),
     ];
     // Hadoop takes each path with or without a last slash, and tools use both.
-    let mut api = Router::new();
+    let mut api = Router::new().route(creel_web::why::ROUTE, get(why::why));
     for (path, handler) in table {
         api = api
             .route(&format!("/ws/v1/cluster{path}/"), handler.clone())

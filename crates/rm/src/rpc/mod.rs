@@ -1,5 +1,6 @@
 //! The RPC protocols: each handler decodes, calls the core, and encodes.
 
+pub(crate) mod admin;
 pub(crate) mod client;
 pub(crate) mod master;
 pub(crate) mod messages;

@@ -95,8 +95,52 @@ pub(super) const IRRELEVANT: &[&str] = &[
     "yarn.nodemanager.localizer.cache.cleanup.interval-ms",
 ];
 
+/// What Hadoop reads after a queue's path.
+pub(super) const QUEUE_PROPERTIES: &[&str] = &[
+    "accessible-node-labels",
+    "accessible-node-labels.*",
+    "acl_administer_queue",
+    "acl_administer_reservations",
+    "acl_application_max_priority",
+    "acl_list_reservations",
+    "acl_submit_applications",
+    "acl_submit_reservations",
+    "allow-zero-capacity-sum",
+    "auto-create-child-queue.*",
+    "auto-queue-creation-v2.*",
+    "average-capacity",
+    "capacity",
+    "default-application-lifetime",
+    "default-application-priority",
+    "default-node-label-expression",
+    "disable_preemption",
+    "instantaneous-max-capacity",
+    "intra-queue-preemption.disable_preemption",
+    "leaf-queue-template.*",
+    "max-parallel-apps",
+    "maximum-allocation",
+    "maximum-allocation-mb",
+    "maximum-allocation-vcores",
+    "maximum-am-resource-percent",
+    "maximum-application-lifetime",
+    "maximum-applications",
+    "maximum-capacity",
+    "minimum-user-limit-percent",
+    "multi-node-sorting.policy",
+    "ordering-policy",
+    "ordering-policy.*",
+    "priority",
+    "queues",
+    "reservable",
+    "reservation-*",
+    "show-reservations-as-queues",
+    "state",
+    "user-limit-factor",
+    "user-settings.*",
+];
+
 /// Whether it is this daemon that should speak up about a key.
-pub(super) fn concerns(role: Role, key: &str) -> bool {
+pub fn concerns(role: Role, key: &str) -> bool {
     const NODES: &[&str] = &[
         "yarn.nodemanager.*",
         "yarn.log-aggregation*",

@@ -2,8 +2,13 @@
 //! or a quota stops the daemon, and any other that would have had an effect is reported.
 
 mod catalog;
+mod standing;
 
 use creel_config::{Config, ConfigError};
+use creel_scheduler::QueueTree;
+
+pub use catalog::concerns;
+pub use standing::Standing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -20,41 +25,39 @@ fn matches(pattern: &str, key: &str) -> bool {
 }
 
 pub(crate) fn refuse_unsupported(config: &Config, role: Role) -> Result<(), ConfigError> {
+    refusals(config, role).into_iter().next().map_or(Ok(()), |(_, refusal)| Err(refusal))
+}
+
+/// Every key that asks for protection which Creel lacks.
+pub fn refusals(config: &Config, role: Role) -> Vec<(String, ConfigError)> {
+    let mut refusals = Vec::new();
     for guard in catalog::GUARDS.iter().filter(|guard| guard.roles.contains(&role)) {
         let start = guard.key.split('*').next().unwrap_or_default();
         let keys = config.keys_under(start).map(|rest| format!("{start}{rest}"));
         for key in keys.filter(|key| matches(guard.key, key)) {
-            let value: String = config.require(&key)?;
-            let is_harmless =
-                |harmless: &&str| matches(&harmless.to_lowercase(), &value.to_lowercase());
-            if !value.is_empty() && !guard.harmless.iter().any(is_harmless) {
-                return Err(config.error(
-                    &key,
-                    format!(
-                        "Creel does not support {}, and will not run without it",
-                        guard.feature
-                    ),
-                ));
+            let asks_for_nothing = |value: &str| {
+                let is_harmless =
+                    |harmless: &&str| matches(&harmless.to_lowercase(), &value.to_lowercase());
+                value.is_empty() || guard.harmless.iter().any(is_harmless)
+            };
+            let problem =
+                format!("Creel does not support {}, and will not run without it", guard.feature);
+            match config.require::<String>(&key) {
+                Ok(value) if asks_for_nothing(&value) => {}
+                Ok(_) => refusals.push((key.clone(), config.error(&key, problem))),
+                Err(unreadable) => refusals.push((key, unreadable)),
             }
         }
     }
-    Ok(())
+    refusals
 }
 
 /// Call it once the role's settings have been read.
-pub fn warnings(config: &Config, role: Role) -> Vec<String> {
-    for key in
-        config.keys_under("").filter(|key| catalog::concerns(role, key) && !config.is_used(key))
-    {
-        let is_off =
-            config.raw(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("false"));
-        let turns_something_off = is_off && (key.ends_with("enable") || key.ends_with("enabled"));
-        if !turns_something_off && !catalog::IRRELEVANT.iter().any(|pattern| matches(pattern, key))
-        {
-            config.warn(
-                key,
-                "Creel does not support or does not know this setting, so it has no effect",
-            );
+pub fn warnings(config: &Config, role: Role, queues: Option<&QueueTree>) -> Vec<String> {
+    for key in config.keys_under("") {
+        match Standing::of(key, config, role, queues) {
+            Standing::Honoured | Standing::Irrelevant => {}
+            standing => config.warn(key, standing),
         }
     }
     config.take_warnings()

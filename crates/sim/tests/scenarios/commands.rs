@@ -9,6 +9,7 @@ use creel_config::FromValue;
 use creel_model::{ApplicationId, ContainerExit, ContainerId, ExitStatus, Partition, Resources};
 use creel_rm_core::{FinalStatus, Finish, Health, NodeInfo, NodeRegistration, Submission};
 use creel_scheduler::{Ask, Place};
+use creel_settings::RmSettings;
 
 use crate::stage::{Master, Node, Stage, node_id};
 
@@ -67,6 +68,9 @@ impl Stage {
         match verb {
             "show" => return self.show(subject),
             "why" => return Ok(self.view(subject)?.diagnostics.to_string()),
+            "explain" => return self.explain(subject),
+            "follow" => self.follow_advice(subject)?,
+            "refresh" => self.refresh()?,
             "used" => return Ok(format!("{subject}: {:?}", self.view(subject)?.resource_seconds)),
             "nodes" => return Ok(self.show_nodes()),
             "wait" => self.wait(Duration::from_value(subject)?),
@@ -218,6 +222,31 @@ impl Stage {
             (!master.exits.is_empty()).then(|| format!("heard of exits {:?}", master.exits)),
         );
         Ok(parts.join(", "))
+    }
+
+    fn explain(&mut self, name: &str) -> Printed {
+        let (id, now) = (self.ids[name], self.now);
+        let explanation = self.core().explain(now, id)?;
+        let mut lines = vec![format!("{name}: {}", explanation.summary)];
+        for limit in explanation.waits.iter().flat_map(|wait| &wait.limits) {
+            let name_of = |id| self.ids.iter().find(|(_, other)| **other == id).unwrap().0;
+            let holders: Vec<_> = limit.holders.iter().map(|holder| name_of(holder.id)).collect();
+            lines.push(format!("  held by {holders:?}"));
+        }
+        Ok(lines.join("\n"))
+    }
+
+    fn follow_advice(&mut self, name: &str) -> Result<(), Box<dyn Error>> {
+        let (id, now) = (self.ids[name], self.now);
+        for (key, value) in &self.core().explain(now, id)?.waits[0].advice {
+            self.config.set(key, Some(value));
+        }
+        self.refresh()
+    }
+
+    fn refresh(&mut self) -> Result<(), Box<dyn Error>> {
+        let queues = RmSettings::read(&self.config)?.queues;
+        Ok(self.core().refresh_queues(queues)?)
     }
 
     fn show_nodes(&mut self) -> String {

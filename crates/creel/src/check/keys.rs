@@ -1,0 +1,89 @@
+//! Sorts a site's keys by what becomes of them. Values are left out, since some are secrets.
+
+use std::collections::BTreeMap;
+
+use creel_config::Config;
+use creel_scheduler::QueueTree;
+use creel_settings::audit::{self, Role, Standing};
+use creel_settings::{NodeSettings, RmSettings};
+use serde::Serialize;
+
+use super::Reading;
+
+#[derive(Debug, Default, Serialize)]
+pub(super) struct Keys {
+    pub(super) honoured: Vec<Key>,
+    pub(super) irrelevant: Vec<Key>,
+    pub(super) unsupported: Vec<Key>,
+    pub(super) unknown: Vec<Key>,
+    /// A daemon stopped reading before it came to them.
+    pub(super) unchecked: Vec<Key>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Key {
+    #[serde(rename = "key")]
+    pub(super) name: String,
+    pub(super) note: Option<String>,
+}
+
+/// Of two daemons' views of a key, the later in this order counts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Finding {
+    Irrelevant,
+    Unknown(Option<String>),
+    Unsupported,
+    Unchecked,
+    Honoured,
+    Guarded,
+}
+
+pub(super) fn sort(manager: &Reading<RmSettings>, node: &Reading<NodeSettings>) -> Keys {
+    let queues = manager.settings.as_ref().map(|settings| &*settings.queues);
+    let mut strongest = BTreeMap::new();
+    for (key, finding) in
+        manager.findings(Role::ResourceManager, queues).chain(node.findings(Role::Node, None))
+    {
+        let known = strongest.entry(key).or_insert(Finding::Irrelevant);
+        *known = finding.max(known.clone());
+    }
+    let mut keys = Keys::default();
+    for (key, finding) in strongest {
+        let (list, note) = match finding {
+            Finding::Irrelevant => (&mut keys.irrelevant, None),
+            Finding::Unknown(note) => (&mut keys.unknown, note),
+            Finding::Unsupported => (&mut keys.unsupported, None),
+            Finding::Unchecked => (&mut keys.unchecked, None),
+            Finding::Honoured => (&mut keys.honoured, None),
+            Finding::Guarded => (&mut keys.unsupported, Some("it stops start-up".to_owned())),
+        };
+        list.push(Key { name: key.to_owned(), note });
+    }
+    keys
+}
+
+impl<T> Reading<T> {
+    fn findings<'a>(
+        &'a self,
+        role: Role,
+        queues: Option<&'a QueueTree>,
+    ) -> impl Iterator<Item = (&'a str, Finding)> {
+        let find = move |config: &Config, key: &str| match Standing::of(key, config, role, queues) {
+            _ if self.settings.is_none() && audit::concerns(role, key) => Finding::Unchecked,
+            Standing::Honoured => Finding::Honoured,
+            Standing::Irrelevant => Finding::Irrelevant,
+            Standing::Unsupported => Finding::Unsupported,
+            Standing::Unknown { suggestion } => {
+                Finding::Unknown(suggestion.map(|key| format!("did you mean {key}?")))
+            }
+            Standing::UnlistedQueue { queue } => {
+                Finding::Unknown(Some(format!("{queue} is not listed in its parent's queues")))
+            }
+        };
+        let set = self
+            .config
+            .iter()
+            .flat_map(move |config| config.keys_under("").map(move |key| (key, find(config, key))));
+        set.chain(self.guarded_keys.iter().map(|key| (key.as_str(), Finding::Guarded)))
+    }
+}

@@ -1,0 +1,104 @@
+//! `creel check`: what the daemons would make of a site's folder.
+
+mod keys;
+mod queues;
+mod text;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use creel_config::{Config, ConfigError};
+use creel_settings::audit::{self, Role};
+use creel_settings::{NodeSettings, RmSettings};
+use serde::Serialize;
+
+use crate::arguments::{CheckOptions, Daemon};
+use crate::daemons::load_config;
+
+/// Fields may be added, and none may change.
+#[derive(Debug, Serialize)]
+struct Report {
+    resourcemanager: Verdict,
+    nodemanager: Verdict,
+    queues: Vec<queues::QueueShares>,
+    keys: keys::Keys,
+}
+
+#[derive(Debug, Default, Serialize)]
+struct Verdict {
+    /// The daemon starts if there are none.
+    refusals: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// One daemon's reading of the files.
+struct Reading<T> {
+    config: Option<Config>,
+    /// Those that it would stop at, because running without them is unsafe.
+    guarded_keys: Vec<String>,
+    settings: Option<T>,
+    verdict: Verdict,
+}
+
+impl<T> Reading<T> {
+    /// Goes on past guarded keys, so that one run shows them all, and the rest as well.
+    fn new(
+        folder: &Path,
+        files: &[&str],
+        role: Role,
+        read: fn(&Config) -> Result<T, ConfigError>,
+    ) -> Self {
+        let mut reading = Self {
+            config: None,
+            guarded_keys: Vec::new(),
+            settings: None,
+            verdict: Verdict::default(),
+        };
+        let outcome = load_config(folder, files).and_then(|config| {
+            let config = reading.config.insert(config);
+            for (key, refusal) in audit::refusals(config, role) {
+                reading.verdict.refusals.push(refusal.to_string());
+                config.set(&key, None);
+                reading.guarded_keys.push(key);
+            }
+            let settings = read(config);
+            reading.verdict.warnings = config.take_warnings();
+            Ok(settings?)
+        });
+        match outcome {
+            Ok(settings) => reading.settings = Some(settings),
+            Err(refusal) => reading.verdict.refusals.push(refusal.to_string()),
+        }
+        reading
+    }
+}
+
+pub(crate) fn check(folder: &Path, options: &CheckOptions) -> anyhow::Result<u8> {
+    let manager = Reading::new(folder, RmSettings::FILES, Role::ResourceManager, RmSettings::read);
+    let node = Reading::new(folder, NodeSettings::FILES, Role::Node, NodeSettings::read);
+    let read = manager.config.as_ref().zip(manager.settings.as_ref());
+    let report = Report {
+        queues: read
+            .map(|(config, settings)| queues::describe(config, settings))
+            .unwrap_or_default(),
+        keys: keys::sort(&manager, &node),
+        resourcemanager: manager.verdict,
+        nodemanager: node.verdict,
+    };
+    let mut output = io::BufWriter::new(io::stdout().lock());
+    let printed = if options.json {
+        writeln!(output, "{}", serde_json::to_string_pretty(&report)?)
+    } else {
+        text::print(&mut output, &report)
+    };
+    // A reader that has seen enough does not change the verdict.
+    match printed.and_then(|()| output.flush()) {
+        Err(why) if why.kind() != io::ErrorKind::BrokenPipe => return Err(why.into()),
+        _ => {}
+    }
+    let verdict = match options.daemon {
+        Daemon::ResourceManager => &report.resourcemanager,
+        Daemon::NodeManager => &report.nodemanager,
+    };
+    Ok(u8::from(!verdict.refusals.is_empty()))
+}

@@ -1,0 +1,66 @@
+//! The document that says why an application waits. Fields may be added, and none may change.
+
+use std::collections::BTreeMap;
+
+use creel_model::ApplicationId;
+use serde::{Deserialize, Serialize};
+
+pub const ROUTE: &str = "/api/v1/apps/{app}/why";
+
+pub fn path(application: ApplicationId) -> String {
+    ROUTE.replace("{app}", &application.to_string())
+}
+
+/// By resource name, each in its declared unit.
+pub type Amounts = BTreeMap<String, u64>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Why {
+    pub application: String,
+    pub state: String,
+    pub queue: String,
+    pub user: String,
+    pub summary: String,
+    pub waits: Vec<Wait>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wait {
+    pub text: String,
+    pub is_master: bool,
+    pub count: u32,
+    pub size: Amounts,
+    pub label: String,
+    pub limits: Vec<Limit>,
+    pub advice: Vec<Setting>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limit {
+    pub kind: String,
+    pub text: String,
+    /// It would bind even if every other application ended.
+    pub is_permanent: bool,
+    pub queue: Option<String>,
+    pub used: Option<Amounts>,
+    pub limit: Option<Amounts>,
+    pub holder_count: usize,
+    /// The largest few.
+    pub holders: Vec<Holder>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Holder {
+    pub application: String,
+    pub user: String,
+    pub queue: String,
+    pub holds: Amounts,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setting {
+    pub key: String,
+    pub value: String,
+}
