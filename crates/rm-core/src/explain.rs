@@ -128,10 +128,10 @@ impl ResourceManager {
         let (leaf, partition) = (path(&leaf), &obstacle.partition);
         match reason {
             Reason::QueueParallel { queue, limit, .. } => {
-                format!("{} may run {limit} applications at once", path(queue))
+                format!("{} is at its limit of running applications, {limit}", path(queue))
             }
             Reason::UserParallel { limit, .. } => {
-                format!("the user may run {limit} applications at once")
+                format!("the user is at the limit of running applications, {limit}")
             }
             Reason::MasterLimit { used, limit } => {
                 format!("the masters in {leaf} use {} of {}", amount(used), amount(limit))
@@ -166,6 +166,9 @@ impl ResourceManager {
                     amount(node)
                 ),
             },
+            Reason::NoAcceptableNode if obstacle.permanent.contains(reason) => {
+                "its strict place or its blacklist rules out every node of that size".to_owned()
+            }
             Reason::NoAcceptableNode => "the nodes that it accepts have no room".to_owned(),
             Reason::Locality { .. } => {
                 "it waits briefly for a host or rack that it prefers".to_owned()

@@ -48,7 +48,9 @@ impl ResourceManager {
         let is_stopped = |queue: &Queue| queue.state == QueueState::Stopped;
         if applications > 0 {
             Err((
-                format!("it cannot be {change} while it has {applications} applications"),
+                format!(
+                    "it cannot be {change} until it is empty; its applications: {applications}"
+                ),
                 "state",
             ))
         } else if is_stopped(queue) || successor.is_some_and(is_stopped) {

@@ -16,7 +16,7 @@ use crate::{
 /// Values are tried in hundredths, which is how people write them.
 const STEPS_PER_ONE: u64 = 100;
 const STEPS_PER_HUNDRED: u64 = 100 * STEPS_PER_ONE;
-const LARGEST_USER_FACTOR: u64 = 1_000_000;
+const LARGEST_FACTOR: u64 = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remedy {
@@ -59,10 +59,13 @@ impl Scheduler {
         let (original, user) = (&self.tree[application.leaf], &*application.user);
         let mut trial = Trial { leaf: original.clone(), partition: &partition.name };
         if !application.is_admitted() && obstacle.is_master {
-            trial.loosen(|leaf| limits.master_excesses(leaf, user, &shape).next().is_none());
+            let is_enough =
+                |leaf: &Queue| limits.master_excesses(leaf, user, &shape).next().is_none();
+            trial.loosen(&Knob::USUAL, is_enough);
+            trial.loosen(&[Knob::MasterShare { most: LARGEST_FACTOR }], is_enough);
         }
         if obstacle.reasons.iter().any(|reason| matches!(reason, Reason::UserLimit { .. })) {
-            trial.loosen(|leaf| limits.user_excess(leaf, user).is_none());
+            trial.loosen(&Knob::USUAL, |leaf| limits.user_excess(leaf, user).is_none());
         }
         remedies.extend(trial.changes_from(original));
         remedies
@@ -174,17 +177,22 @@ fn decimal(steps: u64) -> String {
 enum Knob {
     MinimumUserShare,
     UserFactor,
-    MasterShare,
+    /// It goes above one only where a tiny guarantee leaves no other way.
+    MasterShare {
+        most: u64,
+    },
 }
 
 impl Knob {
     /// Those that change most for other users come first, and are the first to be spared.
-    const ALL: [Self; 3] = [Self::MinimumUserShare, Self::UserFactor, Self::MasterShare];
+    const USUAL: [Self; 3] =
+        [Self::MinimumUserShare, Self::UserFactor, Self::MasterShare { most: 1 }];
 
     fn most_steps(self) -> u64 {
         match self {
-            Self::UserFactor => LARGEST_USER_FACTOR * STEPS_PER_ONE,
-            Self::MinimumUserShare | Self::MasterShare => STEPS_PER_ONE,
+            Self::MinimumUserShare => STEPS_PER_ONE,
+            Self::UserFactor => LARGEST_FACTOR * STEPS_PER_ONE,
+            Self::MasterShare { most } => most * STEPS_PER_ONE,
         }
     }
 }
@@ -201,7 +209,7 @@ impl Trial<'_> {
         match knob {
             Knob::MinimumUserShare => Some(leaf.policy.minimum_user_share),
             Knob::UserFactor => leaf.policy.user_factor,
-            Knob::MasterShare => Some(leaf.master_share(self.partition)),
+            Knob::MasterShare { .. } => Some(leaf.master_share(self.partition)),
         }
     }
 
@@ -209,7 +217,7 @@ impl Trial<'_> {
         match knob {
             Knob::MinimumUserShare => self.leaf.policy.minimum_user_share = value,
             Knob::UserFactor => self.leaf.policy.user_factor = Some(value),
-            Knob::MasterShare => {
+            Knob::MasterShare { .. } => {
                 self.leaf.shares.entry(self.partition.clone()).or_default().master_share =
                     Some(value);
             }
@@ -218,10 +226,10 @@ impl Trial<'_> {
 
     /// Turns every knob fully up, and then each back as far as it will go. Changes nothing if
     /// fully up is not enough.
-    fn loosen(&mut self, is_enough: impl Fn(&Queue) -> bool) {
+    fn loosen(&mut self, knobs: &[Knob], is_enough: impl Fn(&Queue) -> bool) {
         let stepped = |steps| Ratio::new(steps, STEPS_PER_ONE);
         let present = |knob| Some((knob, self.get(&self.leaf, knob)?));
-        let knobs: Vec<_> = Knob::ALL.into_iter().filter_map(present).collect();
+        let knobs: Vec<_> = knobs.iter().copied().filter_map(present).collect();
         for (knob, value) in &knobs {
             self.set(*knob, stepped(knob.most_steps()).max(*value));
         }
@@ -239,7 +247,7 @@ impl Trial<'_> {
     }
 
     fn changes_from(&self, original: &Queue) -> impl Iterator<Item = Remedy> {
-        Knob::ALL.into_iter().filter_map(move |knob| {
+        Knob::USUAL.into_iter().filter_map(move |knob| {
             let value = self.get(&self.leaf, knob)?;
             let steps = value.of_rounded_up(STEPS_PER_ONE);
             let (property, written) = match knob {
@@ -247,7 +255,7 @@ impl Trial<'_> {
                     ("minimum-user-limit-percent".to_owned(), steps.to_string())
                 }
                 Knob::UserFactor => ("user-limit-factor".to_owned(), decimal(steps)),
-                Knob::MasterShare => (
+                Knob::MasterShare { .. } => (
                     partition_property(self.partition, "maximum-am-resource-percent"),
                     decimal(steps),
                 ),

@@ -81,8 +81,8 @@ impl Limits<'_> {
         used.fits_in(user_limit) || self.load(used) <= self.load(user_limit)
     }
 
-    pub(crate) fn user_excess(&self, leaf: &Queue, user: &str) -> Option<Reason> {
-        let (used, limit) = (self.used_by(leaf.id, user), self.user_limit(leaf, user));
+    pub(crate) fn user_excess(&self, leaf: &Queue, name: &str) -> Option<Reason> {
+        let (used, limit) = (self.used_by(leaf.id, name), self.user_limit(leaf, name));
         (!self.is_within(&used, &limit)).then_some(Reason::UserLimit { used, limit })
     }
 
@@ -90,7 +90,7 @@ impl Limits<'_> {
     pub(crate) fn master_excesses(
         &self,
         leaf: &Queue,
-        user: &str,
+        name: &str,
         shape: &Resources,
     ) -> impl Iterator<Item = Reason> + use<> {
         let usage = &self.usage[leaf.id.0];
@@ -99,8 +99,8 @@ impl Limits<'_> {
         };
         let (used, limit) = (usage.masters.clone(), self.master_limit(leaf));
         let of_queue = exceeds(&used, &limit).then_some(Reason::MasterLimit { used, limit });
-        let used = usage.users.get(user).map(|user| user.masters.clone()).unwrap_or_default();
-        let limit = self.user_master_limit(leaf, leaf.user_weight(user));
+        let used = usage.users.get(name).map(|own| own.masters.clone()).unwrap_or_default();
+        let limit = self.user_master_limit(leaf, leaf.user_weight(name));
         let of_user = exceeds(&used, &limit).then_some(Reason::UserMasterLimit { used, limit });
         of_queue.into_iter().chain(of_user)
     }

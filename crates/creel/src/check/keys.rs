@@ -47,19 +47,19 @@ pub(super) fn sort(manager: &Reading<RmSettings>, node: &Reading<NodeSettings>) 
         let known = strongest.entry(key).or_insert(Finding::Irrelevant);
         *known = finding.max(known.clone());
     }
-    let mut keys = Keys::default();
+    let mut sorted = Keys::default();
     for (key, finding) in strongest {
         let (list, note) = match finding {
-            Finding::Irrelevant => (&mut keys.irrelevant, None),
-            Finding::Unknown(note) => (&mut keys.unknown, note),
-            Finding::Unsupported => (&mut keys.unsupported, None),
-            Finding::Unchecked => (&mut keys.unchecked, None),
-            Finding::Honoured => (&mut keys.honoured, None),
-            Finding::Guarded => (&mut keys.unsupported, Some("it stops start-up".to_owned())),
+            Finding::Irrelevant => (&mut sorted.irrelevant, None),
+            Finding::Unknown(note) => (&mut sorted.unknown, note),
+            Finding::Unsupported => (&mut sorted.unsupported, None),
+            Finding::Unchecked => (&mut sorted.unchecked, None),
+            Finding::Honoured => (&mut sorted.honoured, None),
+            Finding::Guarded => (&mut sorted.unsupported, Some("it stops start-up".to_owned())),
         };
         list.push(Key { name: key.to_owned(), note });
     }
-    keys
+    sorted
 }
 
 impl<T> Reading<T> {

@@ -1,13 +1,12 @@
 //! `/api/v1/apps/{app}/why`.
 
-use axum::Json;
 use axum::extract::{Path, State};
-use axum::response::IntoResponse;
+
 use creel_model::{ResourceTypes, Resources};
 use creel_rm_core::{BindingLimit, Wait};
 use creel_scheduler::{QueueTree, Reason};
 use creel_web::why::{self, Amounts};
-use creel_web::{WebError, WebResult, parse_id};
+use creel_web::{Format, WebError, WebResult, parse_id};
 
 use super::Shared;
 
@@ -24,7 +23,7 @@ pub(super) async fn why(State(daemon): Shared, Path(id): Path<String>) -> WebRes
         summary: explanation.summary,
         waits: explanation.waits.into_iter().map(|wait| names.wait(wait)).collect(),
     };
-    Ok(Json(document).into_response())
+    Ok(Format::Json.bare("why", &serde_json::json!(document)))
 }
 
 struct Names<'a> {

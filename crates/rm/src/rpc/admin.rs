@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use creel_ipc::{Access, RemoteError, Service};
-use creel_model::Name;
+use creel_ipc::{Access, RemoteError, Service, User};
 use creel_proto as proto;
 use tokio::task::spawn_blocking;
 
 use super::Reply;
 use crate::Daemon;
 
-pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, Name> {
+pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, User> {
     Service::new(Arc::clone(daemon), Access::Named(|user| user))
         .on(proto::RefreshQueues, refresh_queues)
 }
 
 async fn refresh_queues(
     daemon: Arc<Daemon>,
-    user: Name,
+    User { name: user }: User,
     _: proto::RefreshQueuesRequest,
 ) -> Reply<proto::RefreshQueuesResponse> {
     let refusal = |cause: &dyn std::fmt::Display| {

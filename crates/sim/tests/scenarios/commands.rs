@@ -236,7 +236,7 @@ impl Stage {
         Ok(lines.join("\n"))
     }
 
-    fn follow_advice(&mut self, name: &str) -> Result<(), Box<dyn Error>> {
+    pub(crate) fn follow_advice(&mut self, name: &str) -> Result<(), Box<dyn Error>> {
         let (id, now) = (self.ids[name], self.now);
         for (key, value) in &self.core().explain(now, id)?.waits[0].advice {
             self.config.set(key, Some(value));

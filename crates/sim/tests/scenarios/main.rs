@@ -5,6 +5,7 @@
 //! masters exchange a few heartbeats. `CREEL_BLESS=1` rewrites the `>` lines, for review.
 #![cfg(test)]
 
+mod advice;
 mod commands;
 mod stage;
 
