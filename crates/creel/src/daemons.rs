@@ -25,7 +25,7 @@ fn log(warnings: Vec<String>) {
 pub(crate) async fn resource_manager(folder: &Path, signals: Signals) -> anyhow::Result<u8> {
     let config = load_config(folder, RmSettings::FILES)?;
     let settings = RmSettings::read(&config)?;
-    log(audit::warnings(&config, Role::ResourceManager, Some(&settings.queues)));
+    log(audit::warnings(&config, Role::ResourceManager));
     drop(config);
     creel_rm::Server::open(settings)?.run(signals.stop()).await?;
     Ok(0)
@@ -34,7 +34,7 @@ pub(crate) async fn resource_manager(folder: &Path, signals: Signals) -> anyhow:
 pub(crate) async fn node_manager(folder: &Path, signals: Signals) -> anyhow::Result<u8> {
     let config = load_config(folder, NodeSettings::FILES)?;
     let settings = NodeSettings::read(&config)?;
-    log(audit::warnings(&config, Role::Node, None));
+    log(audit::warnings(&config, Role::Node));
     drop(config);
     creel_node::Server::open(settings)?.run(signals.stop(), || {}).await?;
     Ok(0)

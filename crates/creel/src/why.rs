@@ -62,7 +62,8 @@ fn print(output: &mut impl Write, why: &Why) -> io::Result<()> {
             print_limit(output, limit)?;
         }
         if !wait.advice.is_empty() {
-            writeln!(output, "  Advice, for capacity-scheduler.xml:")?;
+            let scope = if wait.count > 1 { " for one more," } else { "" };
+            writeln!(output, "  Advice,{scope} in capacity-scheduler.xml:")?;
         }
         for setting in &wait.advice {
             writeln!(output, "    {} = {}", printable(&setting.key), setting.value)?;

@@ -36,6 +36,7 @@ pub struct Wait {
 pub struct BindingLimit {
     pub reason: Reason,
     pub text: String,
+    pub scarce_resources: Vec<String>,
     pub is_permanent: bool,
     pub holder_count: usize,
     /// The largest few.
@@ -61,7 +62,8 @@ impl ResourceManager {
         let (leaf, obstacle) = self.binding_obstacles(now, id, 1).next()?;
         let causes: Vec<String> =
             obstacle.reasons.iter().map(|reason| self.in_words(leaf, &obstacle, reason)).collect();
-        let mut line = format!("Waiting for {}: {}.", self.wanted(&obstacle), causes.join("; "));
+        let mut line =
+            format!("Waiting for {}: {}.", self.wanted(id, &obstacle), causes.join("; "));
         if !obstacle.permanent.is_empty() {
             line.push_str(" Waiting will not help.");
         }
@@ -69,7 +71,8 @@ impl ResourceManager {
         let changes: Vec<_> =
             advice.iter().map(|(key, value)| format!("{key} to {value}")).collect();
         if !changes.is_empty() {
-            let _ = write!(line, " Advice: raise {}.", changes.join(" and "));
+            let scope = if obstacle.count > 1 { ", for one more" } else { "" };
+            let _ = write!(line, " Advice{scope}: raise {}.", changes.join(" and "));
         }
         Some(line)
     }
@@ -96,10 +99,18 @@ impl ResourceManager {
             let holder_count = holders.len();
             holders.truncate(MAX_HOLDERS);
             let text = self.in_words(leaf, &obstacle, reason);
-            BindingLimit { reason: reason.clone(), text, is_permanent, holder_count, holders }
+            let scarce_resources = self.scarce_resources(&obstacle, reason);
+            BindingLimit {
+                reason: reason.clone(),
+                text,
+                scarce_resources,
+                is_permanent,
+                holder_count,
+                holders,
+            }
         };
         Wait {
-            text: self.wanted(&obstacle),
+            text: self.wanted(id, &obstacle),
             limits: obstacle.reasons.iter().map(limit).collect(),
             advice: self.advice(id, &obstacle),
             obstacle,
@@ -113,16 +124,47 @@ impl ResourceManager {
             .collect()
     }
 
-    fn wanted(&self, obstacle: &Obstacle) -> String {
+    fn wanted(&self, id: ApplicationId, obstacle: &Obstacle) -> String {
+        let is_unmanaged = self.known(id).is_ok_and(|known| known.record.submission.is_unmanaged());
         let size = self.settings.rules.types.describe(&obstacle.size);
         match obstacle.count {
+            _ if obstacle.is_master && is_unmanaged => {
+                format!("admission, in which its unmanaged master counts as {size}")
+            }
             _ if obstacle.is_master => format!("its master of {size}"),
             1 => format!("1 more container of {size}"),
             count => format!("{count} more containers of {size}"),
         }
     }
 
+    /// The names of the resources in which a limit is reached.
+    fn scarce_resources(&self, obstacle: &Obstacle, reason: &Reason) -> Vec<String> {
+        let rules = &self.settings.rules;
+        let lack = match reason {
+            Reason::MasterLimit { used, limit }
+            | Reason::UserMasterLimit { used, limit }
+            | Reason::QueueMaximum { used, maximum: limit, .. } => {
+                obstacle.size.minus(&limit.minus(used))
+            }
+            Reason::UserLimit { used, limit } => used.minus(limit),
+            _ => Resources::zero(),
+        };
+        let lack = rules.calculator.counted(&lack);
+        let scarce = rules.types.iter().filter(|resource| lack.get(resource.index) > 0);
+        scarce.map(|resource| resource.name.to_string()).collect()
+    }
+
     fn in_words(&self, leaf: QueueId, obstacle: &Obstacle, reason: &Reason) -> String {
+        let (figures, scarce) =
+            (self.figures(leaf, obstacle, reason), self.scarce_resources(obstacle, reason));
+        if scarce.is_empty() {
+            figures
+        } else {
+            format!("{figures} (short of {})", scarce.join(", "))
+        }
+    }
+
+    fn figures(&self, leaf: QueueId, obstacle: &Obstacle, reason: &Reason) -> String {
         let path = |queue: &QueueId| &self.scheduler.tree()[*queue].path;
         let amount = |amount: &Resources| self.settings.rules.types.describe(amount);
         let (leaf, partition) = (path(&leaf), &obstacle.partition);

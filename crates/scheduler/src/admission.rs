@@ -23,7 +23,8 @@ pub enum Refusal {
     Stopped(Name),
     #[error(
         "queue {queue} already has {limit} applications, which is its limit \
-         (yarn.scheduler.capacity.{queue}.maximum-applications)"
+         (yarn.scheduler.capacity.{queue}.maximum-applications; unless that is set, the \
+         limit follows from the queue's capacity)"
     )]
     QueueFull { queue: Name, limit: u64 },
     #[error(

@@ -2,6 +2,7 @@
 //! scheduler's own checks, so advice cannot disagree with a pass.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use creel_model::{ApplicationId, Name, Partition, Ratio, ResourceIndex, Resources};
 
@@ -105,18 +106,23 @@ impl Scheduler {
                 Shares { maximum: ceilings.collect(), ..partition.shares[queue.id.0].clone() }
             };
             let used = &partition.usage[queue.id.0].used.amount;
+            let amounts_with = |maximum: &Capacity| {
+                Entitlement::new(&shares_with(maximum), total, &self.rules).maximum
+            };
             let is_enough = |maximum: &Capacity| {
-                let amounts = Entitlement::new(&shares_with(maximum), total, &self.rules).maximum;
+                let amounts = amounts_with(maximum);
                 amounts == *total || shape.fits_in(&amounts.minus(used))
             };
             let mut maximum = queue.maximum(&partition.name).clone();
             if !is_enough(&maximum) {
+                let present = amounts_with(&maximum);
                 let value;
-                (maximum, value) = match &maximum {
+                (maximum, value) = match maximum {
                     Capacity::Uniform(_) => least_percentage(is_enough),
-                    Capacity::PerResource(_) => {
-                        let present = &entitlements[queue.id.0].maximum;
-                        self.as_amounts(&maximum, &present.at_least(&used.plus(shape)))
+                    Capacity::PerResource(mut claims) => {
+                        raise_claims(&mut claims, &present, used, shape);
+                        let value = self.written(&claims);
+                        (Capacity::PerResource(claims), value)
                     }
                 };
                 let property = partition_property(&partition.name, "maximum-capacity");
@@ -129,21 +135,37 @@ impl Scheduler {
         remedies
     }
 
-    /// The resources that `maximum` limits, at new amounts.
-    fn as_amounts(&self, maximum: &Capacity, amounts: &Resources) -> (Capacity, String) {
-        let limited = || {
-            let types = self.rules.types.iter();
-            types.filter(|resource| maximum.claim(resource.index) != Claim::Amount(0))
-        };
-        let claims =
-            limited().map(|resource| (resource.index, Claim::Amount(amounts.get(resource.index))));
-        let written = limited().map(|resource| {
-            let name =
-                if resource.index == ResourceIndex::MEMORY { "memory" } else { &resource.name };
-            format!("{name}={}", amounts.get(resource.index))
+    fn written(&self, claims: &BTreeMap<ResourceIndex, Claim>) -> String {
+        let items = claims.iter().map(|(index, claim)| {
+            let name = if *index == ResourceIndex::MEMORY {
+                "memory"
+            } else {
+                &self.rules.types.get(*index).name
+            };
+            match claim {
+                Claim::Amount(amount) => format!("{name}={amount}"),
+                Claim::Fraction(fraction) => format!("{name}={}%", fraction.to_percent()),
+                Claim::Weight(weight) => format!("{name}={weight}w"),
+            }
         });
-        let written = written.collect::<Vec<_>>().join(",");
-        (Capacity::PerResource(claims.collect()), format!("[{written}]"))
+        format!("[{}]", items.collect::<Vec<_>>().join(","))
+    }
+}
+
+/// Raises the claims that leave no room for `shape`, and keeps the others as they were written.
+fn raise_claims(
+    claims: &mut BTreeMap<ResourceIndex, Claim>,
+    maximum: &Resources,
+    used: &Resources,
+    shape: &Resources,
+) {
+    for (index, _) in shape.minus(&maximum.minus(used)).iter().filter(|(_, lack)| *lack > 0) {
+        let needed = used.get(index).saturating_add(shape.get(index));
+        match claims.get_mut(&index) {
+            None | Some(Claim::Amount(0)) => {}
+            Some(Claim::Amount(amount)) => *amount = needed.max(*amount),
+            Some(claim) => *claim = Claim::Amount(needed),
+        }
     }
 }
 

@@ -46,7 +46,7 @@ impl Administration {
     ) -> Result<(Arc<QueueTree>, Vec<String>), ConfigError> {
         let config = Config::load(&self.folder, RmSettings::FILES, self.environment.clone())?;
         let settings = RmSettings::read(&config)?;
-        let mut warnings = audit::warnings(&config, Role::ResourceManager, Some(&settings.queues));
+        let mut warnings = audit::warnings(&config, Role::ResourceManager);
         if settings.core.rules == *running {
             return Ok((settings.queues, warnings));
         }

@@ -46,6 +46,7 @@ pub struct Limit {
     pub queue: Option<String>,
     pub used: Option<Amounts>,
     pub limit: Option<Amounts>,
+    pub short_of: Vec<String>,
     pub holder_count: usize,
     /// The largest few.
     pub holders: Vec<Holder>,

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use creel_config::Config;
-use creel_scheduler::QueueTree;
-use creel_settings::audit::{self, Role, Standing};
+use creel_settings::audit::{Auditor, Role, Standing};
 use creel_settings::{NodeSettings, RmSettings};
 use serde::Serialize;
 
@@ -39,37 +37,34 @@ enum Finding {
 }
 
 pub(super) fn sort(manager: &Reading<RmSettings>, node: &Reading<NodeSettings>) -> Keys {
-    let queues = manager.settings.as_ref().map(|settings| &*settings.queues);
     let mut strongest = BTreeMap::new();
-    for (key, finding) in
-        manager.findings(Role::ResourceManager, queues).chain(node.findings(Role::Node, None))
-    {
+    for (key, finding) in manager.findings(Role::ResourceManager).chain(node.findings(Role::Node)) {
         let known = strongest.entry(key).or_insert(Finding::Irrelevant);
         *known = finding.max(known.clone());
     }
     let mut sorted = Keys::default();
     for (key, finding) in strongest {
-        let (list, note) = match finding {
+        let (list, remark) = match finding {
             Finding::Irrelevant => (&mut sorted.irrelevant, None),
-            Finding::Unknown(note) => (&mut sorted.unknown, note),
+            Finding::Unknown(hint) => (&mut sorted.unknown, hint),
             Finding::Unsupported => (&mut sorted.unsupported, None),
             Finding::Unchecked => (&mut sorted.unchecked, None),
             Finding::Honoured => (&mut sorted.honoured, None),
             Finding::Guarded => (&mut sorted.unsupported, Some("it stops start-up".to_owned())),
         };
-        list.push(Key { name: key.to_owned(), note });
+        list.push(Key { name: key.to_owned(), note: remark });
     }
     sorted
 }
 
 impl<T> Reading<T> {
-    fn findings<'a>(
-        &'a self,
-        role: Role,
-        queues: Option<&'a QueueTree>,
-    ) -> impl Iterator<Item = (&'a str, Finding)> {
-        let find = move |config: &Config, key: &str| match Standing::of(key, config, role, queues) {
-            _ if self.settings.is_none() && audit::concerns(role, key) => Finding::Unchecked,
+    fn findings(&self, role: Role) -> impl Iterator<Item = (&str, Finding)> {
+        let find = move |standing| match standing {
+            Standing::Unsupported | Standing::Unknown { suggestion: None }
+                if self.settings.is_none() =>
+            {
+                Finding::Unchecked
+            }
             Standing::Honoured => Finding::Honoured,
             Standing::Irrelevant => Finding::Irrelevant,
             Standing::Unsupported => Finding::Unsupported,
@@ -80,10 +75,10 @@ impl<T> Reading<T> {
                 Finding::Unknown(Some(format!("{queue} is not listed in its parent's queues")))
             }
         };
-        let set = self
-            .config
-            .iter()
-            .flat_map(move |config| config.keys_under("").map(move |key| (key, find(config, key))));
+        let set = self.config.iter().flat_map(move |config| {
+            let auditor = Auditor::new(config, role);
+            config.keys_under("").map(move |key| (key, find(auditor.standing(key))))
+        });
         set.chain(self.guarded_keys.iter().map(|key| (key.as_str(), Finding::Guarded)))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use creel_config::Config;
 use creel_model::{Partition, Ratio, Resources};
-use creel_scheduler::{Capacity, Queue, Shares, partition_property};
+use creel_scheduler::{Shares, partition_property};
 use creel_settings::RmSettings;
 use serde::Serialize;
 
@@ -29,10 +29,9 @@ pub(super) fn describe(config: &Config, settings: &RmSettings) -> Vec<QueueShare
     let mut rows = Vec::new();
     for label in labels {
         let shares = Shares::of_all(tree, label, &no_nodes, rules);
-        let has_no_amounts = |part: for<'a> fn(&'a Queue, &Partition) -> &'a Capacity| {
-            tree.iter().all(|queue| !part(queue, label).is_absolute())
-        };
-        let [knows_capacity, knows_maximum] = [Queue::capacity, Queue::maximum].map(has_no_amounts);
+        // Amounts are taken first, so they move the shares of all their siblings.
+        let with_amounts = tree.iter().filter(|queue| queue.capacity(label).is_absolute());
+        let parents_of_amounts: BTreeSet<_> = with_amounts.map(|queue| queue.parent).collect();
         let percent = |shares: &[Ratio]| Shares::dominant(shares, &no_nodes, rules).to_percent();
         for queue in tree.iter().filter(|queue| queue.labels.admits(label)) {
             let written = |name| {
@@ -43,14 +42,19 @@ pub(super) fn describe(config: &Config, settings: &RmSettings) -> Vec<QueueShare
                 );
                 config.get::<String>(&key).ok().flatten()
             };
+            let lineage = || tree.lineage(queue.id);
+            let knows_capacity = lineage().all(|queue| !parents_of_amounts.contains(&queue.parent));
+            let knows_maximum = lineage().all(|queue| !queue.maximum(label).is_absolute());
             let own = &shares[queue.id.index()];
+            let maximum = knows_maximum.then(|| percent(&own.maximum));
+            let guaranteed = percent(&own.guaranteed).min(maximum.unwrap_or(f32::MAX));
             rows.push(QueueShares {
                 label: label.label().to_owned(),
                 path: queue.path.to_string(),
                 capacity: written("capacity"),
                 maximum_capacity: written("maximum-capacity"),
-                absolute_capacity: knows_capacity.then(|| percent(&own.guaranteed)),
-                absolute_maximum_capacity: knows_maximum.then(|| percent(&own.maximum)),
+                absolute_capacity: knows_capacity.then_some(guaranteed),
+                absolute_maximum_capacity: maximum,
             });
         }
     }

@@ -83,7 +83,7 @@ impl LocalCluster {
         let config = site.load(RmSettings::FILES)?;
         let server = creel_rm::Server::open(RmSettings::read(&config)?)?;
         if temporary.is_none() {
-            report_queue_warnings(&config, server.settings());
+            report_queue_warnings(&config);
         }
         site.publish(server.settings())?;
         let web_address = server.settings().web.to_string();
@@ -149,8 +149,8 @@ impl LocalCluster {
 }
 
 /// The queue file is the one that a user may edit.
-fn report_queue_warnings(config: &Config, settings: &RmSettings) {
-    for warning in audit::warnings(config, Role::ResourceManager, Some(&settings.queues))
+fn report_queue_warnings(config: &Config) {
+    for warning in audit::warnings(config, Role::ResourceManager)
         .iter()
         .filter(|warning| warning.contains(site::QUEUE_FILE))
     {

@@ -71,6 +71,30 @@ fn check_multiplies_shares_within_a_label_and_sorts_the_keys() {
 }
 
 #[test]
+fn check_finds_the_slips_behind_a_refusal() {
+    let site = Site::configure(&[("yran.scheduler.capacity.root.a.state", "STOPPED")]);
+    write_queues(
+        &site,
+        &[
+            ("root.queues", "a,b"),
+            ("root.a.capacity", "50"),
+            ("root.b.capcity", "50"),
+            ("a.priority", "1"),
+        ],
+    );
+    let (status, report) = check(&site, &[]);
+    let notes: Vec<_> = report["keys"]["unknown"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|key| key["note"].clone())
+        .collect();
+    let meant = ["root.a.priority", "root.b.capacity", "root.a.state"];
+    assert_eq!(notes, meant.map(|key| format!("did you mean {PREFIX}{key}?")));
+    assert_eq!(status, Some(1));
+}
+
+#[test]
 fn check_fails_with_the_words_of_the_daemon_that_would_refuse() {
     let cases = [
         ("resourcemanager", "yarn.resourcemanager.scheduler.class", "x.FairScheduler"),

@@ -89,6 +89,7 @@ impl Names<'_> {
             limit,
             holder_count: binding.holder_count,
             holders: holders.collect(),
+            short_of: binding.scarce_resources,
             text: binding.text,
         }
     }

@@ -140,7 +140,7 @@ pub(super) const QUEUE_PROPERTIES: &[&str] = &[
 ];
 
 /// Whether it is this daemon that should speak up about a key.
-pub fn concerns(role: Role, key: &str) -> bool {
+pub(super) fn concerns(role: Role, key: &str) -> bool {
     const NODES: &[&str] = &[
         "yarn.nodemanager.*",
         "yarn.log-aggregation*",

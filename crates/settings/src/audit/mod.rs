@@ -5,10 +5,8 @@ mod catalog;
 mod standing;
 
 use creel_config::{Config, ConfigError};
-use creel_scheduler::QueueTree;
 
-pub use catalog::concerns;
-pub use standing::Standing;
+pub use standing::{Auditor, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -53,9 +51,10 @@ pub fn refusals(config: &Config, role: Role) -> Vec<(String, ConfigError)> {
 }
 
 /// Call it once the role's settings have been read.
-pub fn warnings(config: &Config, role: Role, queues: Option<&QueueTree>) -> Vec<String> {
+pub fn warnings(config: &Config, role: Role) -> Vec<String> {
+    let auditor = Auditor::new(config, role);
     for key in config.keys_under("") {
-        match Standing::of(key, config, role, queues) {
+        match auditor.standing(key) {
             Standing::Honoured | Standing::Irrelevant => {}
             standing => config.warn(key, standing),
         }

@@ -1,9 +1,9 @@
 //! Where one key stands with Creel.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use creel_config::Config;
-use creel_scheduler::QueueTree;
 
 use super::{Role, catalog, matches};
 use crate::queues::PREFIX;
@@ -49,53 +49,97 @@ impl fmt::Display for Standing {
     }
 }
 
-impl Standing {
-    /// Ask once the role's settings have been read from `config`.
-    pub fn of(key: &str, config: &Config, role: Role, queues: Option<&QueueTree>) -> Self {
-        if config.is_used(key) {
-            return Self::Honoured;
-        }
-        let is_irrelevant = catalog::IRRELEVANT.iter().any(|pattern| matches(pattern, key));
-        if is_irrelevant || !catalog::concerns(role, key) {
-            return Self::Irrelevant;
-        }
-        let of_queue =
-            key.strip_prefix(PREFIX).zip(queues).and_then(|(rest, tree)| of_queue_key(rest, tree));
-        let standing = of_queue.unwrap_or_else(|| {
-            let known = || KNOWN_KEYS.lines().filter(|line| !line.starts_with('#'));
-            if known().any(|pattern| matches(pattern, key)) {
-                return Self::Unsupported;
-            }
-            Self::Unknown { suggestion: closest(key, known(), MAX_EDITS).map(str::to_owned) }
-        });
-        let is_off =
-            config.written(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("false"));
-        let turns_something_off = is_off && (key.ends_with("enable") || key.ends_with("enabled"));
-        if standing == Self::Unsupported && turns_something_off {
-            Self::Irrelevant
-        } else {
-            standing
-        }
-    }
+/// Judges keys for one daemon. Make it once that daemon has read its settings, or has failed to.
+#[derive(Debug)]
+pub struct Auditor<'a> {
+    config: &'a Config,
+    role: Role,
+    /// From the lists alone, so that a tree which is refused still has its slips found.
+    queues: BTreeSet<String>,
 }
 
-/// `None` if the key does not begin with a queue's path.
-fn of_queue_key(key: &str, tree: &QueueTree) -> Option<Standing> {
-    let splits = || key.match_indices('.').map(|(dot, _)| (&key[..dot], &key[dot + 1..]));
-    let is_listed = |path: &str| tree.find(path).is_some_and(|queue| *queue.path == *path);
-    let (path, property) = splits().take_while(|(path, _)| is_listed(path)).last()?;
-    let properties = || catalog::QUEUE_PROPERTIES.iter().copied();
-    let is_property = |name: &str| properties().any(|pattern| matches(pattern, name));
-    if is_property(property) {
-        return Some(Standing::Unsupported);
+impl<'a> Auditor<'a> {
+    pub fn new(config: &'a Config, role: Role) -> Self {
+        let (mut queues, mut unvisited) = (BTreeSet::new(), vec!["root".to_owned()]);
+        while let Some(path) = unvisited.pop() {
+            if queues.insert(path.clone()) {
+                let children = config.list(&format!("{PREFIX}{path}.queues")).unwrap_or_default();
+                unvisited.extend(children.iter().map(|child| format!("{path}.{child}")));
+            }
+        }
+        Self { config, role, queues }
     }
-    // `b.capacity` is two edits from `capacity`, and is not a slip.
-    let unlisted = splits().find(|(queue, rest)| queue.len() > path.len() && is_property(rest));
-    let meant = closest(property, properties(), if unlisted.is_some() { 1 } else { MAX_EDITS });
-    Some(match (meant, unlisted) {
-        (None, Some((queue, _))) => Standing::UnlistedQueue { queue: queue.to_owned() },
-        _ => Standing::Unknown { suggestion: meant.map(|meant| format!("{PREFIX}{path}.{meant}")) },
-    })
+
+    pub fn standing(&self, key: &str) -> Standing {
+        if self.config.is_used(key) {
+            return Standing::Honoured;
+        }
+        if catalog::IRRELEVANT.iter().any(|pattern| matches(pattern, key)) {
+            return Standing::Irrelevant;
+        }
+        let known = || KNOWN_KEYS.lines().filter(|line| !line.starts_with('#'));
+        let is_known = || known().any(|pattern| matches(pattern, key));
+        let suggestion = || {
+            let whole = closest(key, known(), MAX_EDITS).map(str::to_owned);
+            whole.or_else(|| self.with_mended_start(key))
+        };
+        if !catalog::concerns(self.role, key) {
+            // A slip in its first word would make any key look like another program's.
+            let is_nobodys =
+                self.role == Role::ResourceManager && !catalog::concerns(Role::Node, key);
+            return match is_nobodys.then(suggestion).flatten() {
+                Some(meant) => Standing::Unknown { suggestion: Some(meant) },
+                None => Standing::Irrelevant,
+            };
+        }
+        match key.strip_prefix(PREFIX).and_then(|rest| self.of_queue_key(rest)) {
+            None if !is_known() => Standing::Unknown { suggestion: suggestion() },
+            None | Some(Standing::Unsupported) if self.turns_something_off(key) => {
+                Standing::Irrelevant
+            }
+            None => Standing::Unsupported,
+            Some(standing) => standing,
+        }
+    }
+
+    fn turns_something_off(&self, key: &str) -> bool {
+        let is_off = |value: &str| value.trim().eq_ignore_ascii_case("false");
+        (key.ends_with("enable") || key.ends_with("enabled"))
+            && self.config.written(key).is_some_and(is_off)
+    }
+
+    /// A queue's key, if the slip is in the scheduler's prefix or in `root`.
+    fn with_mended_start(&self, key: &str) -> Option<String> {
+        let (prefix, rest) = key.split_at(key.match_indices('.').nth(2)?.0 + 1);
+        closest(prefix, [PREFIX].into_iter(), MAX_EDITS)?;
+        let (first, below) = rest.split_once('.')?;
+        let meant = match closest(first, ["root"].into_iter(), 1) {
+            Some(root) => format!("{root}.{below}"),
+            None => format!("root.{rest}"),
+        };
+        (self.of_queue_key(&meant)? == Standing::Unsupported).then(|| format!("{PREFIX}{meant}"))
+    }
+
+    /// `None` if the key does not begin with a queue's path.
+    fn of_queue_key(&self, key: &str) -> Option<Standing> {
+        let splits = || key.match_indices('.').map(|(dot, _)| (&key[..dot], &key[dot + 1..]));
+        let (path, property) =
+            splits().take_while(|(path, _)| self.queues.contains(*path)).last()?;
+        let properties = || catalog::QUEUE_PROPERTIES.iter().copied();
+        let is_property = |name: &str| properties().any(|pattern| matches(pattern, name));
+        if is_property(property) {
+            return Some(Standing::Unsupported);
+        }
+        // `b.capacity` is two edits from `capacity`, and is not a slip.
+        let unlisted = splits().find(|(queue, rest)| queue.len() > path.len() && is_property(rest));
+        let meant = closest(property, properties(), if unlisted.is_some() { 1 } else { MAX_EDITS });
+        Some(match (meant, unlisted) {
+            (None, Some((queue, _))) => Standing::UnlistedQueue { queue: queue.to_owned() },
+            _ => Standing::Unknown {
+                suggestion: meant.map(|meant| format!("{PREFIX}{path}.{meant}")),
+            },
+        })
+    }
 }
 
 fn closest<'a>(
