@@ -204,6 +204,7 @@ impl<'a> Run<'a> {
         let task = Task {
             id,
             container,
+            user: self.settings.user.clone(),
             index: self.started,
             count: self.job.count,
             command: Arc::clone(&self.command),

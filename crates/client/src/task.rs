@@ -9,7 +9,7 @@ use creel_ipc::{Client, RemoteError};
 use creel_model::ContainerId;
 use creel_proto::{self as proto, StringStringMap};
 use creel_web::output::{self, Channel};
-use creel_web::{HttpClient, with_causes};
+use creel_web::{HttpClient, user_parameter, with_causes};
 use http_body_util::BodyExt;
 use tokio::sync::{Mutex, oneshot};
 
@@ -24,6 +24,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 pub(crate) struct Task {
     pub(crate) id: ContainerId,
     pub(crate) container: proto::Container,
+    pub(crate) user: String,
     pub(crate) index: u32,
     pub(crate) count: u32,
     pub(crate) command: Arc<Vec<String>>,
@@ -83,7 +84,8 @@ impl Task {
     }
 
     async fn get(&self, path: &str) -> Result<Response<Body>, Failure> {
-        let url = format!("http://{}{path}", self.container.node_http_address());
+        let (address, user) = (self.container.node_http_address(), user_parameter(&self.user));
+        let url = format!("http://{address}{path}?{user}");
         Ok(self.http.get(url.parse()?).await?.map(Body::new))
     }
 

@@ -5,12 +5,21 @@ pub(crate) fn default(key: &str) -> Option<&'static str> {
     let value = match key {
         "hadoop.tmp.dir" => "/tmp/hadoop-${user.name}",
         "fs.defaultFS" => "file:///",
+        "hadoop.http.staticuser.user" => "dr.who",
+        "hadoop.security.groups.cache.secs" => "300",
+        "hadoop.security.groups.negative-cache.secs" => "30",
+        "hadoop.user.group.static.mapping.overrides" => "dr.who=;",
         "ipc.maximum.data.length" => "134217728",
         "mapreduce.shuffle.port" => "13562",
         "yarn.am.liveness-monitor.expiry-interval-ms" => "900000",
         "yarn.nm.liveness-monitor.expiry-interval-ms" => "600000",
         "yarn.app.attempt.diagnostics.limit.kc" => "64",
         "yarn.cluster.max-application-priority" => "0",
+        "yarn.node-labels.fs-store.root-dir" => "file:///tmp/hadoop-yarn-${user.name}/node-labels",
+        "yarn.scheduler.configuration.fs.path" => "file://${hadoop.tmp.dir}/yarn/system/schedconf",
+        "yarn.scheduler.configuration.leveldb-store.path" => {
+            "${hadoop.tmp.dir}/yarn/system/confstore"
+        }
         "yarn.scheduler.minimum-allocation-mb" => "1024",
         "yarn.scheduler.maximum-allocation-mb" => "8192",
         "yarn.scheduler.minimum-allocation-vcores" => "1",
@@ -41,6 +50,7 @@ fn resource_manager_default(key: &str) -> Option<&'static str> {
         "connect.max-wait.ms" => "900000",
         "connect.retry-interval.ms" => "30000",
         "max-completed-applications" => "1000",
+        "nodemanager-graceful-decommission-timeout-secs" => "3600",
         "nodemanagers.heartbeat-interval-ms" => "1000",
         "proxy.connection.timeout" => "60000",
         "rm.container-allocation.expiry-interval-ms" => "600000",
@@ -66,6 +76,8 @@ fn node_default(key: &str) -> Option<&'static str> {
         "localizer.fetch.thread-count" => "4",
         "log-dirs" => "${yarn.log.dir}/userlogs",
         "log.retain-seconds" => "10800",
+        "node-labels.provider.fetch-interval-ms" => "600000",
+        "node-labels.provider.fetch-timeout-ms" => "1200000",
         "remote-app-log-dir" => "/tmp/logs",
         "resource.cpu-vcores" | "resource.memory-mb" | "resource.system-reserved-memory-mb" => "-1",
         "resource.pcores-vcores-multiplier" => "1.0",

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod error;
+mod file;
 mod text;
 mod values;
 mod variables;
@@ -13,6 +14,7 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 pub use error::{ConfigError, Origin};
+pub use file::{parse_plain_xml, read_bytes, read_text};
 pub use values::FromValue;
 pub use variables::Environment;
 pub use xml::to_xml;
@@ -46,11 +48,23 @@ impl Config {
         })?;
         let mut config = Self::empty(folder, environment);
         for file in files {
-            for entry in xml::read_if_present(folder, file)? {
-                config.apply(entry);
-            }
+            config.add_file(file.as_ref())?;
         }
         Ok(config)
+    }
+
+    /// Reads one more file, if it exists. A relative path starts at the folder.
+    pub fn add_file(&mut self, file: &Path) -> Result<(), ConfigError> {
+        for entry in xml::read_if_present(&self.folder, file)? {
+            self.apply(entry);
+        }
+        Ok(())
+    }
+
+    /// Sets a key as one more file would, so not if it is final.
+    pub fn add(&mut self, key: &str, value: &str) {
+        let (name, value) = (key.to_owned(), Some(value.to_owned()));
+        self.apply(xml::Entry { name, value, is_final: false, origin: Origin::Program });
     }
 
     pub fn empty(folder: &Path, environment: Environment) -> Self {
@@ -182,7 +196,11 @@ impl Config {
     }
 
     pub fn warn(&self, key: &str, problem: impl std::fmt::Display) {
-        let warning = self.error(key, problem).to_string();
+        self.warn_of(self.error(key, problem));
+    }
+
+    pub fn warn_of(&self, warning: impl std::fmt::Display) {
+        let warning = warning.to_string();
         let mut warnings = self.warnings.borrow_mut();
         if warnings.last() != Some(&warning) {
             warnings.push(warning);

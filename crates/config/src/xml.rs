@@ -1,18 +1,16 @@
 //! Properties out of XML files and their includes, and back into XML.
 
 use std::fmt::Write as _;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use quick_xml::escape::escape;
 use roxmltree::{Document, Node, ParsingOptions};
 
+use crate::file::{MAX_BYTES, read_bytes};
 use crate::{ConfigError, Origin, text};
 
-/// For one file with all that it includes. A file of 10,000 queues has about 10 MiB.
-const MAX_BYTES: u64 = 128 << 20;
 const MAX_FILES: usize = 20_000;
 const MAX_INCLUDE_DEPTH: usize = 32;
 const MAX_ELEMENT_DEPTH: usize = 128;
@@ -25,7 +23,7 @@ pub(crate) struct Entry {
     pub(crate) origin: Origin,
 }
 
-pub(crate) fn read_if_present(folder: &Path, name: &str) -> Result<Vec<Entry>, ConfigError> {
+pub(crate) fn read_if_present(folder: &Path, name: &Path) -> Result<Vec<Entry>, ConfigError> {
     let mut reader = Reader {
         folder,
         entries: Vec::new(),
@@ -66,11 +64,7 @@ impl Source {
 
 impl Reader<'_> {
     fn fetch(&mut self, path: &Path) -> io::Result<Vec<u8>> {
-        if !path.metadata()?.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let mut bytes = Vec::new();
-        File::open(path)?.take(self.bytes_left + 1).read_to_end(&mut bytes)?;
+        let bytes = read_bytes(path)?;
         self.files_read += 1;
         match self.bytes_left.checked_sub(bytes.len() as u64) {
             Some(left) if self.files_read <= MAX_FILES => self.bytes_left = left,

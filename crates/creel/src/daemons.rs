@@ -2,18 +2,21 @@
 
 use std::path::Path;
 
-use creel_config::{Config, Environment};
+use creel_config::{Config, ConfigError, Environment};
 use creel_settings::audit::{self, Role};
 use creel_settings::{NodeSettings, RmSettings};
 
 use crate::signals::Signals;
 
-pub(crate) fn load_config(folder: &Path, files: &[&str]) -> anyhow::Result<Config> {
+/// How one daemon loads its files.
+pub(crate) type Loader = fn(&Path, Environment) -> Result<Config, ConfigError>;
+
+pub(crate) fn load_config(folder: &Path, load: Loader) -> anyhow::Result<Config> {
     let folder = std::path::absolute(folder)?;
     let mut environment = Environment::of_this_process();
     // Containers find the site's files through it, as they do after `yarn --config`.
     environment.variables.insert("HADOOP_CONF_DIR".to_owned(), folder.display().to_string());
-    Ok(Config::load(&folder, files, environment)?)
+    Ok(load(&folder, environment)?)
 }
 
 fn log(warnings: Vec<String>) {
@@ -23,7 +26,7 @@ fn log(warnings: Vec<String>) {
 }
 
 pub(crate) async fn resource_manager(folder: &Path, signals: Signals) -> anyhow::Result<u8> {
-    let config = load_config(folder, RmSettings::FILES)?;
+    let config = load_config(folder, RmSettings::load)?;
     let settings = RmSettings::read(&config)?;
     log(audit::warnings(&config, Role::ResourceManager));
     drop(config);
@@ -32,7 +35,7 @@ pub(crate) async fn resource_manager(folder: &Path, signals: Signals) -> anyhow:
 }
 
 pub(crate) async fn node_manager(folder: &Path, signals: Signals) -> anyhow::Result<u8> {
-    let config = load_config(folder, NodeSettings::FILES)?;
+    let config = load_config(folder, NodeSettings::load)?;
     let settings = NodeSettings::read(&config)?;
     log(audit::warnings(&config, Role::Node));
     drop(config);

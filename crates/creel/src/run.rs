@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use creel_client::Job;
-use creel_config::{Config, Environment};
 use creel_model::{ResourceTypes, Resources};
 use creel_settings::ClientSettings;
 
@@ -35,11 +34,7 @@ pub(crate) async fn run(
 }
 
 async fn run_on(config_folder: &Path, options: RunOptions, signals: Signals) -> anyhow::Result<u8> {
-    let settings = ClientSettings::read(&Config::load(
-        config_folder,
-        ClientSettings::FILES,
-        Environment::of_this_process(),
-    )?)?;
+    let settings = ClientSettings::of_folder(config_folder)?;
     let size = read_size(&options.resources, &settings.types)?;
     let job = Job {
         command: with_absolute_program(options.command),

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use axum::body::{Body, Bytes, to_bytes};
-use creel_config::{Config, Environment};
 use creel_model::ApplicationId;
 use creel_settings::ClientSettings;
 use creel_web::why::{self, Amounts, Limit, Why};
@@ -20,11 +19,10 @@ const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn why(folder: &Path, options: &WhyOptions) -> anyhow::Result<u8> {
-    let config = Config::load(folder, ClientSettings::FILES, Environment::of_this_process())?;
-    let web = ClientSettings::read(&config)?.web;
+    let ClientSettings { web, user, .. } = ClientSettings::of_folder(folder)?;
     let address = format!("{}:{}", web.reachable_host(), web.port);
     let place = format!("{address} ({})", web.source);
-    let fetched = tokio::time::timeout(TIMEOUT, fetch(&address, options.application)).await;
+    let fetched = tokio::time::timeout(TIMEOUT, fetch(&address, options.application, &user)).await;
     let (is_found, body) = fetched
         .unwrap_or_else(|_| Err(anyhow!("it was silent for {} seconds", TIMEOUT.as_secs())))
         .map_err(|why| anyhow!("no answer from {place}: {}", with_causes(&*why)))?;
@@ -43,8 +41,8 @@ pub(crate) async fn why(folder: &Path, options: &WhyOptions) -> anyhow::Result<u
     Ok(0)
 }
 
-async fn fetch(address: &str, id: ApplicationId) -> anyhow::Result<(bool, Bytes)> {
-    let url = format!("http://{address}{}", why::path(id));
+async fn fetch(address: &str, id: ApplicationId, user: &str) -> anyhow::Result<(bool, Bytes)> {
+    let url = format!("http://{address}{}?{}", why::path(id), creel_web::user_parameter(user));
     let response = creel_web::http_client().get(url.parse()?).await?;
     let is_found = response.status().is_success();
     Ok((is_found, to_bytes(Body::new(response.into_body()), MAX_DOCUMENT_BYTES).await?))

@@ -1,5 +1,6 @@
 //! The vocabulary that every other crate shares. Pure: no I/O, no clock.
 
+mod acl;
 mod exit;
 mod ids;
 mod partition;
@@ -9,6 +10,7 @@ mod resources;
 mod time;
 mod units;
 
+pub use acl::{Acl, Caller};
 pub use exit::{ContainerExit, ExitStatus, keep_tail};
 pub use ids::{ApplicationId, AttemptId, ContainerId, IdError, NodeId};
 pub use partition::Partition;

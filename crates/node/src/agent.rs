@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use creel_fs::Fetch;
+use creel_host::Groups;
 use creel_model::{ApplicationId, ContainerExit, ContainerId, ExitStatus, NodeId, Timestamp};
 use creel_node_core::{CacheEntry, Effect, Node, Scope, Source, Unpack};
 use creel_proto::ResourceUtilization;
@@ -17,6 +18,7 @@ use tokio::task::spawn_blocking;
 
 use crate::folders::Folders;
 use crate::launcher::Launch;
+use crate::viewers::Viewers;
 
 /// A process in an uninterruptible wait must not keep the daemon from stopping.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
@@ -41,6 +43,9 @@ pub(crate) struct State {
     pub(crate) trust: Trust,
     pub(crate) supervised: BTreeMap<ContainerId, Supervised>,
     pub(crate) shuffle_keys: BTreeMap<ApplicationId, Key>,
+    pub(crate) viewers: Viewers,
+    /// `None` if the node does not set its own.
+    pub(crate) label: Option<String>,
     pub(crate) node_use: ResourceUtilization,
     pub(crate) containers_use: ResourceUtilization,
 }
@@ -50,6 +55,7 @@ pub(crate) struct Agent {
     pub(crate) id: NodeId,
     pub(crate) settings: NodeSettings,
     pub(crate) folders: Folders,
+    pub(crate) groups: Groups,
     pub(crate) started_at: Timestamp,
     pub(crate) has_news: Notify,
     pub(crate) container_ended: Notify,
@@ -70,12 +76,15 @@ impl Agent {
             trust: Trust::default(),
             supervised: BTreeMap::new(),
             shuffle_keys: BTreeMap::new(),
+            viewers: Viewers::default(),
+            label: None,
             node_use: ResourceUtilization::default(),
             containers_use: ResourceUtilization::default(),
         };
         Ok(Self {
             id,
             folders,
+            groups: Groups::new(settings.groups.clone()),
             started_at: now(),
             has_news: Notify::new(),
             container_ended: Notify::new(),

@@ -2,6 +2,7 @@
 
 mod agent;
 mod folders;
+mod label;
 mod launcher;
 mod logs;
 mod monitor;
@@ -11,6 +12,7 @@ mod rpc;
 mod shuffle;
 pub mod supervisor;
 mod tracker;
+mod viewers;
 
 use std::future::{Future, pending};
 use std::io;
@@ -77,8 +79,10 @@ impl Server {
         };
         // Masters are kept waiting until the node has the keys to check their tokens with.
         let serve_masters = async {
+            label::learn(&agent).await;
             tracker.register().await?;
             tokio::select! {
+                () = label::follow(&agent) => Ok(()),
                 () = creel_ipc::serve(containers, rpc::service(&agent), agent.settings.rpc.limits) => Ok(()),
                 failure = tracker.keep_in_touch(on_ready) => Err(failure),
             }

@@ -12,14 +12,13 @@ use axum::routing::get;
 use bytes::Bytes;
 use creel_model::{ContainerId, ExitStatus};
 use creel_node_core::{ContainerView, Phase};
-use creel_web::{
-    Format, Listing, Query, Versions, WebError, WebResult, container_log_url, output, parse_id,
-};
+use creel_web::{Format, Listing, Query, Versions, WebError, WebResult, container_log_url, output};
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::agent::{Agent, now};
 use crate::logs::{self, LogFile};
+use crate::viewers::Reader;
 
 type Shared = State<Arc<Agent>>;
 
@@ -88,13 +87,20 @@ fn describe(agent: &Agent, view: &ContainerView) -> Value {
     })
 }
 
-async fn containers(State(agent): Shared, format: Format) -> Response {
-    let views: Vec<_> = agent.state().core.containers().collect();
+async fn containers(State(agent): Shared, format: Format, reader: Reader) -> Response {
+    let mut views: Vec<_> = agent.state().core.containers().collect();
+    views.retain(|view| reader.may_view(&agent, view.assignment.id));
     format.listed("containers", &Listing::new("container", &views, |view| describe(&agent, view)))
 }
 
-async fn container(State(agent): Shared, format: Format, Path(id): Path<String>) -> WebResult {
-    let view = agent.state().core.container(parse_id(&id)?);
+async fn container(
+    State(agent): Shared,
+    format: Format,
+    reader: Reader,
+    Path(id): Path<String>,
+) -> WebResult {
+    let id = reader.container(&agent, &id)?;
+    let view = agent.state().core.container(id);
     let view = view.ok_or_else(|| WebError::not_found(format!("{id} is not on this node")))?;
     Ok(format.wrapped("container", &describe(&agent, &view)))
 }
@@ -114,9 +120,15 @@ fn modified(file: &LogFile) -> String {
     at.strftime("%a %b %d %H:%M:%S +0000 %Y").to_string()
 }
 
-async fn log_list(State(agent): Shared, format: Format, Path(id): Path<String>) -> WebResult {
+async fn log_list(
+    State(agent): Shared,
+    format: Format,
+    reader: Reader,
+    Path(id): Path<String>,
+) -> WebResult {
     let describe = |file: &LogFile| json!({"fileName": file.name, "fileSize": file.bytes.to_string(), "lastModifiedTime": modified(file)});
-    let files: Vec<_> = files_of(&agent, parse_id(&id)?)?.iter().map(describe).collect();
+    let files: Vec<_> =
+        files_of(&agent, reader.container(&agent, &id)?)?.iter().map(describe).collect();
     let list = json!({"containerLogInfo": files, "logAggregationType": "LOCAL", "containerId": id, "nodeId": agent.id.to_string()});
     Ok(format.wrapped("containerLogsInfo", &list))
 }
@@ -160,6 +172,7 @@ fn streamed(
 
 async fn log_file(
     State(agent): Shared,
+    reader: Reader,
     query: Query,
     Path((id, name)): Path<(String, String)>,
 ) -> WebResult {
@@ -172,7 +185,7 @@ async fn log_file(
             )));
         }
     };
-    let id = parse_id(&id)?;
+    let id = reader.container(&agent, &id)?;
     Ok(streamed(
         kind,
         framed(&agent, id, &file_of(&agent, id, &name)?, query.number("size")?.unwrap_or(i64::MAX)),
@@ -182,10 +195,11 @@ async fn log_file(
 /// Where Spark and the reports link to: `<user>` for the end of every log, `<user>/<file>` for one.
 async fn log_page(
     State(agent): Shared,
+    reader: Reader,
     query: Query,
     Path((id, rest)): Path<(String, String)>,
 ) -> WebResult {
-    let id = parse_id(&id)?;
+    let id = reader.container(&agent, &id)?;
     let (files, default_start) = match rest.split('/').filter(|part| !part.is_empty()).nth(1) {
         Some(name) => (vec![file_of(&agent, id, name)?], 0),
         None => (files_of(&agent, id)?, -PAGE_TAIL_BYTES),
@@ -199,7 +213,7 @@ async fn log_page(
     ))
 }
 
-async fn follow(State(agent): Shared, Path(id): Path<String>) -> WebResult {
-    let id = parse_id(&id)?;
+async fn follow(State(agent): Shared, reader: Reader, Path(id): Path<String>) -> WebResult {
+    let id = reader.container(&agent, &id)?;
     Ok(streamed("application/octet-stream", logs::follow(agent, id)))
 }

@@ -114,14 +114,31 @@ fn start_one(
 ) -> Reply<()> {
     let assignment = read_assignment(agent, caller, token)?;
     let shuffle_key = shuffle::read_key(&agent.settings, &context.service_data)?;
+    let viewers = agent
+        .settings
+        .access
+        .is_enforced
+        .then(|| read_viewers(&context).with_user(&assignment.user));
     let spec = read_spec(context)?;
     agent.update(|state| {
         state.core.start(now(), assignment, spec).map_err(RemoteError::yarn)?;
+        if let Some(viewers) = viewers {
+            state.viewers.note(caller, viewers);
+        }
         if state.core.user_of(caller).is_some() {
             state.shuffle_keys.extend(shuffle_key.map(|key| (caller, key)));
         }
         Ok(())
     })
+}
+
+/// One that is too long to keep for hours lets in only the owner.
+fn read_viewers(context: &proto::ContainerLaunchContext) -> creel_model::Acl {
+    const MAX_BYTES: usize = 8 * 1024;
+    let mut lists = context.application_acls.iter();
+    let own = lists.find(|list| list.access_type() == proto::ApplicationAccessType::ViewApp);
+    let text = own.map(proto::ApplicationAclMap::acl).filter(|text| text.len() <= MAX_BYTES);
+    creel_model::Acl::parse(text.unwrap_or_default())
 }
 
 fn read_assignment(

@@ -10,9 +10,9 @@ use creel_proto::{self as proto, MasterKey, NodeAction, Resource};
 use creel_token::Key;
 use tokio::time::{sleep, timeout};
 
-use crate::DaemonError;
 use crate::agent::{Agent, State, now};
 use crate::rpc::container_status;
+use crate::{DaemonError, label};
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// Asking is cheap, and Hadoop's 30 seconds would be most of a restart.
@@ -40,6 +40,7 @@ pub(crate) struct Tracker {
     client: Client,
     is_registered: bool,
     response_id: i32,
+    label: label::Report,
     /// Since when calls have failed, and how long to wait before the next.
     outage: Option<(Instant, Duration)>,
 }
@@ -50,15 +51,22 @@ impl Tracker {
             agent.settings.tracker.to_string(),
             Identity::User(agent.settings.user.clone()),
         );
-        Self { agent, client, is_registered: false, response_id: 0, outage: None }
+        Self {
+            agent,
+            client,
+            is_registered: false,
+            response_id: 0,
+            label: label::Report::default(),
+            outage: None,
+        }
     }
 
     pub(crate) async fn register(&mut self) -> Result<(), DaemonError> {
-        self.response_id = 0;
-        let reply = loop {
+        (self.response_id, self.label) = Default::default();
+        let (sent_label, reply) = loop {
             let request = self.registration();
             match self.client.call(proto::RegisterNodeManager, &request).await {
-                Ok(reply) => break reply,
+                Ok(reply) => break (request.node_labels, reply),
                 Err(cause) => self.endure(cause).await?,
             }
         };
@@ -66,7 +74,14 @@ impl Tracker {
             return Err(DaemonError::Dismissed(reply.diagnostics_message().to_owned()));
         }
         (self.is_registered, self.outage) = (true, None);
+        self.label.on_answer(
+            sent_label,
+            reply.are_node_labels_accepted_by_rm(),
+            reply.diagnostics_message(),
+        );
         self.agent.update(|state| {
+            // It has offered its own size again, whatever it was given before.
+            state.core.set_capacity(self.agent.settings.core.capacity.clone());
             state.trust.rm_identifier = reply.rm_identifier();
             self.adopt(
                 state,
@@ -112,6 +127,11 @@ impl Tracker {
             NodeAction::Resync => return self.register().await.map(|()| None),
             NodeAction::Normal => self.response_id = reply.response_id(),
         }
+        self.label.on_answer(
+            request.node_labels,
+            reply.are_node_labels_accepted_by_rm(),
+            reply.diagnostics_message(),
+        );
         let interval =
             u64::try_from(reply.next_heart_beat_interval()).ok().filter(|millis| *millis > 0);
         // After a failure the reply may be a stored one, from which we cannot tell what arrived.
@@ -242,6 +262,7 @@ impl Tracker {
                 .map(survivor)
                 .collect(),
             running_applications: state.core.applications().map(|(id, _)| id.into()).collect(),
+            node_labels: self.label.news(state.label.as_ref()),
             node_status: Some(self.status(&state, &[])),
         }
     }
@@ -251,6 +272,7 @@ impl Tracker {
         let state = self.agent.state();
         let news = shorten(state.core.news());
         let request = proto::NodeHeartbeatRequest {
+            node_labels: self.label.news(state.label.as_ref()),
             node_status: Some(self.status(&state, &news)),
             last_known_container_token_master_key: state
                 .trust

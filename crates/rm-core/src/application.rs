@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use creel_model::{ApplicationId, NodeId, Resources, Timestamp, keep_tail};
-use creel_scheduler::NodeKey;
+use creel_model::{ApplicationId, Caller, NodeId, Resources, Timestamp, keep_tail};
+use creel_scheduler::{NodeKey, Refusal};
 
 use crate::attempts::Attempt;
 use crate::commit::Step;
 use crate::records::add_seconds;
 use crate::{
-    ApplicationRecord, Durability, Effect, EndState, Ending, Event, FinishedContainer, NodeView,
-    ResourceManager, ResourceSeconds, RmError,
+    ApplicationRecord, Counters, Durability, Effect, EndState, Ending, Event, FinishedContainer,
+    NodeView, ResourceManager, ResourceSeconds, Right, RmError,
 };
 
 /// The latest of its records that is known to be durable. Readers are told no more than this.
@@ -33,6 +33,10 @@ pub(crate) struct Application {
     /// News for the master's next allocate.
     pub(crate) finished: Vec<FinishedContainer>,
     pub(crate) updated_nodes: BTreeMap<NodeId, NodeView>,
+    /// Its containers in its present queue.
+    pub(crate) counters: Counters,
+    /// What was wrong with its queue, whose ACLs could therefore not be checked.
+    pub(crate) refusal: Option<Refusal>,
     /// The part of the scheduler's resource-seconds that has been put down to an attempt.
     metered: Resources,
 }
@@ -46,6 +50,8 @@ impl Application {
             nodes: BTreeSet::new(),
             finished: Vec::new(),
             updated_nodes: BTreeMap::new(),
+            counters: Counters::default(),
+            refusal: None,
             metered: Resources::zero(),
         }
     }
@@ -68,10 +74,12 @@ impl ResourceManager {
         &mut self,
         now: Timestamp,
         id: ApplicationId,
-        by: &str,
+        caller: &Caller,
         why: Option<&str>,
     ) -> Result<Durability, RmError> {
+        self.check_right(caller, id, Right::Modify)?;
         if self.known(id)?.record.ending.is_none() {
+            let by = &caller.user;
             let because =
                 why.map(|why| format!(" with diagnostic message: {why}")).unwrap_or_default();
             let diagnostics =
@@ -115,6 +123,7 @@ impl ResourceManager {
         self.withdraw_asks(now, id);
         self.release_all(now, id, |_| true);
         self.scheduler.remove_application(id);
+        self.tally_containers(id);
         let Some(application) = self.applications.get_mut(&id) else { return };
         application.finished = Vec::new();
         application.updated_nodes.clear();
@@ -137,11 +146,13 @@ impl ResourceManager {
             return;
         };
         application.stored = Stored::Ending;
-        *match state {
-            EndState::Finished => &mut self.counters.completed,
-            EndState::Failed => &mut self.counters.failed,
-            EndState::Killed => &mut self.counters.killed,
-        } += 1;
+        let mut counters = Counters::default();
+        match state {
+            EndState::Finished => counters.completed = 1,
+            EndState::Failed => counters.failed = 1,
+            EndState::Killed => counters.killed = 1,
+        }
+        self.tally(id, &counters);
         self.effects.push(Effect::Event(Event::Ended { application: id, state }));
         if self.scheduler.leaf_of(id).is_none() {
             self.retire(id);

@@ -37,6 +37,7 @@ pub enum Durability {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     Submit(ApplicationId),
+    Amend(ApplicationId),
     Launch(AttemptId),
     Update(AttemptId),
     DropAttempt { dropped: AttemptId, heir: AttemptId },
@@ -53,10 +54,15 @@ pub(crate) struct Commits {
 
 impl ResourceManager {
     pub(crate) fn save(&mut self, step: Step) {
+        self.write(step);
+    }
+
+    pub(crate) fn write(&mut self, step: Step) -> CommitId {
         self.commits.last.0 += 1;
         let id = self.commits.last;
         self.commits.in_flight.insert(id, step);
         self.effects.push(Effect::Commit(Commit { id, writes: self.writes_for(step) }));
+        id
     }
 
     /// Always from the present state, so that a retry never puts back an older record.
@@ -67,7 +73,7 @@ impl ResourceManager {
             Some(Write::Attempt(attempt.record.clone()))
         };
         match step {
-            Step::Submit(id) | Step::End(id) => {
+            Step::Submit(id) | Step::Amend(id) | Step::End(id) => {
                 self.applications.get(&id).map_or_else(Vec::new, |application| {
                     let last = application
                         .attempts
@@ -95,12 +101,19 @@ impl ResourceManager {
             (Step::Submit(id), Ok(())) => self.on_submission_stored(now, id),
             (Step::Launch(id), Ok(())) => self.on_attempt_stored(now, id),
             (Step::End(id), Ok(())) => self.on_ending_stored(id),
-            (Step::Update(_) | Step::DropAttempt { .. } | Step::Forget(_), Ok(())) => {}
+            (
+                Step::Amend(_) | Step::Update(_) | Step::DropAttempt { .. } | Step::Forget(_),
+                Ok(()),
+            ) => {}
             (Step::Submit(id), Err(_)) => drop(self.applications.remove(&id)),
             (_, Err(_)) => self.commits.failed.push(step),
         }
-        if let Step::Submit(application) | Step::End(application) = step {
-            self.effects.push(Effect::Settled { application, outcome });
+        match step {
+            Step::Submit(application) | Step::End(application) => {
+                self.effects.push(Effect::Settled { application, outcome });
+            }
+            Step::Amend(_) => self.effects.push(Effect::Amended { commit: id, outcome }),
+            _ => {}
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use creel_model::{
     ApplicationId, ContainerExit, ContainerId, Partition, Resources, Timestamp, keep_tail,
 };
-use creel_scheduler::{Container, Grant, NodeKey};
+use creel_scheduler::{Container, Grant, NodeKey, Released};
 
 use crate::{NodeInfo, ResourceManager};
 
@@ -43,12 +43,11 @@ impl ResourceManager {
             let node = &mut self.nodes[key];
             node.expect(container, now + self.settings.grant_expiry);
             let id = container.application();
-            if self
-                .applications
-                .get_mut(&id)
-                .is_some_and(|application| application.nodes.insert(key))
-            {
-                node.applications.insert(id);
+            if let Some(application) = self.applications.get_mut(&id) {
+                application.counters.containers_granted += 1;
+                if application.nodes.insert(key) {
+                    node.applications.insert(id);
+                }
             }
             if is_master {
                 self.on_master_granted(container.attempt);
@@ -83,8 +82,7 @@ impl ResourceManager {
         exit: ContainerExit,
         reported_by: Option<NodeKey>,
     ) {
-        let Some(released) = self.scheduler.release(now, id) else { return };
-        self.nodes[released.container.node].untrack(id);
+        let Some(released) = self.release(now, id) else { return };
         let exit = ContainerExit::new(
             exit.status,
             keep_tail(exit.diagnostics, MAX_EXIT_DIAGNOSTICS_BYTES),
@@ -110,11 +108,16 @@ impl ResourceManager {
         is_doomed: impl Fn(&Container) -> bool,
     ) {
         let doomed = self.scheduler.containers(id).filter(|container| is_doomed(container));
-        for (id, node) in doomed.map(|container| (container.id, container.node)).collect::<Vec<_>>()
-        {
-            self.scheduler.release(now, id);
-            self.nodes[node].untrack(id);
+        for id in doomed.map(|container| container.id).collect::<Vec<_>>() {
+            self.release(now, id);
         }
+    }
+
+    fn release(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
+        let released = self.scheduler.release(now, id)?;
+        self.nodes[released.container.node].untrack(id);
+        self.applications.get_mut(&id.application())?.counters.containers_released += 1;
+        Some(released)
     }
 
     /// Cancels an application's asks, with the grants that its master has not heard of.

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use creel_model::{ApplicationId, AttemptId, Name, NodeId, Timestamp};
 
-use crate::{Commit, EndState, GrantedContainer, NodeState, Submission};
+use crate::{Commit, CommitId, EndState, GrantedContainer, NodeState, Submission};
 
 /// Something that the shell must do.
 #[derive(Clone, Debug)]
@@ -13,6 +13,11 @@ pub enum Effect {
     /// Answer the callers that were told [`crate::Durability::Pending`] about this application.
     Settled {
         application: ApplicationId,
+        outcome: Result<(), String>,
+    },
+    /// Answer the caller that was given this commit in an [`crate::Amended`].
+    Amended {
+        commit: CommitId,
         outcome: Result<(), String>,
     },
     /// Start the master on its node, and report a failure to `on_launch_failed`.

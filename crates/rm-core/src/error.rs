@@ -27,6 +27,8 @@ pub enum RmError {
     #[error("Invalid resource request: {0}")]
     MasterRequest(&'static str),
     #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
     Invalid(String),
 }
 

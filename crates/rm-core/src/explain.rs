@@ -119,14 +119,15 @@ impl ResourceManager {
 
     fn advice(&self, id: ApplicationId, obstacle: &Obstacle) -> Vec<(String, String)> {
         let remedies = self.scheduler.remedies(id, obstacle).into_iter();
-        remedies
-            .map(|remedy| (format!("yarn.scheduler.capacity.{}", remedy.key), remedy.value))
-            .collect()
+        remedies.map(|remedy| (remedy.key, remedy.value)).collect()
     }
 
     fn wanted(&self, id: ApplicationId, obstacle: &Obstacle) -> String {
         let is_unmanaged = self.known(id).is_ok_and(|known| known.record.submission.is_unmanaged());
-        let size = self.settings.rules.types.describe(&obstacle.size);
+        let mut size = self.settings.rules.types.describe(&obstacle.size);
+        if !obstacle.partition.is_default() {
+            let _ = write!(size, " in {}", obstacle.partition);
+        }
         match obstacle.count {
             _ if obstacle.is_master && is_unmanaged => {
                 format!("admission, in which its unmanaged master counts as {size}")

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use creel_model::{ApplicationId, ContainerExit, ContainerId, NodeId, Timestamp};
+use creel_model::{ApplicationId, ContainerExit, ContainerId, NodeId, Resources, Timestamp};
 use creel_scheduler::NodeKey;
 
 use crate::nodes::Sighting;
@@ -60,17 +60,33 @@ pub struct HeartbeatReply {
     /// Finished containers that the node need not report again.
     pub forget: Vec<ContainerId>,
     pub ended_applications: BTreeSet<ApplicationId>,
+    /// Replaces the size that the node offered.
+    pub capacity: Option<Resources>,
+}
+
+/// What a node must do instead of going on, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Dismissal {
+    RegisterAgain(String),
+    ShutDown(String),
 }
 
 impl ResourceManager {
-    /// The error is the reason why the node must register again.
-    pub fn heartbeat(&mut self, now: Timestamp, beat: Heartbeat) -> Result<HeartbeatReply, String> {
-        let key = self
-            .node_keys
-            .get(&beat.node)
-            .copied()
-            .filter(|key| self.nodes[*key].state.is_active());
-        let key = key.ok_or_else(|| format!("node {} is not registered", beat.node))?;
+    fn dismissal(&self, id: &NodeId) -> Dismissal {
+        match self.node_keys.get(id).map(|key| self.nodes[*key].state) {
+            Some(NodeState::Decommissioned) => {
+                Dismissal::ShutDown(format!("node {id} has been decommissioned"))
+            }
+            _ => Dismissal::RegisterAgain(format!("node {id} is not registered")),
+        }
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        now: Timestamp,
+        beat: Heartbeat,
+    ) -> Result<HeartbeatReply, Dismissal> {
+        let key = self.active_key(&beat.node).ok_or_else(|| self.dismissal(&beat.node))?;
         let node = &mut self.nodes[key];
         let (expected, next_id) =
             (node.last_reply.response_id, beat.response_id.wrapping_add(1) & i32::MAX);
@@ -86,15 +102,14 @@ impl ResourceManager {
             return Ok(repeat);
         }
         if beat.response_id != expected {
-            return Err(format!(
+            return Err(Dismissal::RegisterAgain(format!(
                 "node {} sent response id {}, not {expected}",
                 beat.node, beat.response_id
-            ));
+            )));
         }
 
-        let state = if beat.health.is_healthy { NodeState::Running } else { NodeState::Unhealthy };
         (node.last_heard, node.health, node.utilization) = (now, beat.health, beat.utilization);
-        self.set_node_state(now, key, state);
+        self.follow_node(now, key);
         if self.take_reports(now, key, beat.containers) < self.nodes[key].containers.len() {
             self.abort_missing(now, key);
         }

@@ -3,19 +3,26 @@
 //! Each input is a method that takes the time. What the outside world must do about it is left in
 //! [`ResourceManager::take_effects`]. After any inputs, call [`ResourceManager::advance`].
 
+mod access;
+mod activity;
+mod amend;
 mod application;
 mod attempts;
 mod commit;
 mod containers;
+mod created;
+mod decommission;
 mod effect;
 mod error;
 mod explain;
 mod heartbeat;
+mod labels;
 mod master;
 mod nodes;
 mod queues;
 mod records;
 mod recovery;
+mod resize;
 mod submission;
 mod time;
 mod views;
@@ -24,19 +31,27 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_model::{ApplicationId, NodeId, Timestamp};
+use creel_model::{ApplicationId, Name, NodeId, Timestamp};
 use creel_scheduler::{NodeKey, QueueTree, Rules, Scheduler};
 use slotmap::SlotMap;
 
+pub use access::{AccessPolicy, Right};
+pub use activity::{AGE_MINUTES, Activity, Counters, QueueActivity, QueueReport};
+pub use amend::Amended;
 pub use commit::{Commit, CommitId, Durability, Write};
 pub use containers::{FinishedContainer, GrantedContainer};
+pub use decommission::{Departure, HostLists, Patience};
 pub use effect::{Effect, Event, MasterLaunch};
 pub use error::RmError;
 pub use explain::{BindingLimit, Explanation, Wait};
-pub use heartbeat::{ContainerReport, Health, Heartbeat, HeartbeatReply, Usage, Utilization};
+pub use heartbeat::{
+    ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, Usage, Utilization,
+};
+pub use labels::{LabelChange, LabelSource, Labels};
 pub use master::{AllocateReply, AllocateRequest, Finish, MasterAddress, Welcome};
 pub use nodes::{NodeInfo, NodeRegistration, NodeState};
 pub use records::*;
+pub use resize::{NodeSizes, Resize, check_sizes};
 pub use views::*;
 
 #[derive(Clone, Debug)]
@@ -57,6 +72,11 @@ pub struct Settings {
     pub max_tags: usize,
     pub max_tag_bytes: usize,
     pub max_diagnostics_bytes: usize,
+    pub access: AccessPolicy,
+    pub label_source: LabelSource,
+    pub hosts: HostLists,
+    pub node_sizes: NodeSizes,
+    pub keeps_user_metrics: bool,
 }
 
 impl Settings {
@@ -76,6 +96,11 @@ impl Settings {
             max_tags: 10,
             max_tag_bytes: 100,
             max_diagnostics_bytes: 64 * 1024,
+            access: AccessPolicy::default(),
+            label_source: LabelSource::default(),
+            hosts: HostLists::default(),
+            node_sizes: NodeSizes::new(),
+            keeps_user_metrics: false,
         }
     }
 }
@@ -91,6 +116,10 @@ pub struct ResourceManager {
     /// Applications that are over, oldest first.
     completed: VecDeque<ApplicationId>,
     counters: Counters,
+    tallies: activity::Tallies,
+    /// For each queue that was made on demand, when it last had an application.
+    last_used: BTreeMap<Name, Timestamp>,
+    labels: Labels,
     nodes: SlotMap<NodeKey, nodes::Node>,
     node_keys: BTreeMap<NodeId, NodeKey>,
     commits: commit::Commits,
@@ -104,13 +133,16 @@ impl ResourceManager {
     /// `epoch` must be above that of every earlier run whose containers may still exist.
     pub fn new(now: Timestamp, settings: Settings, queues: Arc<QueueTree>, epoch: u32) -> Self {
         Self {
-            scheduler: Scheduler::new(settings.rules.clone(), queues, epoch),
+            scheduler: Scheduler::new(queues, epoch),
             settings,
             started_at: now,
             last_application_number: 0,
             applications: BTreeMap::new(),
             completed: VecDeque::new(),
             counters: Counters::default(),
+            tallies: BTreeMap::new(),
+            last_used: BTreeMap::new(),
+            labels: Labels::default(),
             nodes: SlotMap::with_key(),
             node_keys: BTreeMap::new(),
             commits: commit::Commits::default(),

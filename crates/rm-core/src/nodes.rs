@@ -9,9 +9,12 @@ use creel_model::{
 };
 use creel_scheduler::{NodeKey, NodeSpec};
 
+use crate::decommission::Drain;
 use crate::{ContainerReport, Effect, Event, Health, HeartbeatReply, ResourceManager, Utilization};
 
-const MAX_NODES: usize = 200_000;
+pub(crate) const MAX_NODES: usize = 200_000;
+/// However many nodes have this much of a resource, the total fits in 62 bits.
+pub(crate) const ORDINARY_AMOUNT: u64 = MAX_AMOUNT / 2 / MAX_NODES as u64;
 /// A node on a port of the kernel's choosing comes back under a new id each time.
 const MAX_INACTIVE_NODES: usize = 20_000;
 
@@ -33,6 +36,9 @@ impl NodeInfo {
 pub enum NodeState {
     Running,
     Unhealthy,
+    /// It keeps its containers, and gets no more.
+    Decommissioning,
+    Decommissioned,
     /// It stopped sending heartbeats.
     Lost,
     /// It said goodbye.
@@ -40,11 +46,20 @@ pub enum NodeState {
 }
 
 impl NodeState {
-    pub const ALL: [Self; 4] = [Self::Running, Self::Unhealthy, Self::Lost, Self::Shutdown];
+    pub const ALL: [Self; 6] = [
+        Self::Running,
+        Self::Unhealthy,
+        Self::Decommissioning,
+        Self::Decommissioned,
+        Self::Lost,
+        Self::Shutdown,
+    ];
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "RUNNING",
             Self::Unhealthy => "UNHEALTHY",
+            Self::Decommissioning => "DECOMMISSIONING",
+            Self::Decommissioned => "DECOMMISSIONED",
             Self::Lost => "LOST",
             Self::Shutdown => "SHUTDOWN",
         }
@@ -52,18 +67,20 @@ impl NodeState {
 
     /// It is expected to send heartbeats.
     pub fn is_active(self) -> bool {
-        matches!(self, Self::Running | Self::Unhealthy)
+        matches!(self, Self::Running | Self::Unhealthy | Self::Decommissioning)
     }
 
     /// It may hold containers.
     pub fn is_usable(self) -> bool {
-        self == Self::Running
+        matches!(self, Self::Running | Self::Decommissioning)
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct NodeRegistration {
     pub info: NodeInfo,
+    /// What its host's name resolves to.
+    pub address: Option<Name>,
     pub capacity: Resources,
     pub health: Health,
     /// What it holds from before.
@@ -81,8 +98,14 @@ pub(crate) enum Sighting {
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) info: Arc<NodeInfo>,
+    pub(crate) address: Option<Name>,
     pub(crate) capacity: Resources,
+    /// When containers that no longer fit it are ended.
+    pub(crate) sheds_at: Option<Timestamp>,
     pub(crate) partition: Partition,
+    /// The one that it has reported itself.
+    pub(crate) own_label: Partition,
+    pub(crate) drain: Option<Drain>,
     pub(crate) state: NodeState,
     pub(crate) health: Health,
     pub(crate) utilization: Utilization,
@@ -125,13 +148,16 @@ impl Node {
         }
     }
 
-    pub(crate) fn spec(&self) -> NodeSpec {
+    /// What is free on a draining node belongs to no queue.
+    fn spec(&self, used: &Resources) -> NodeSpec {
         let NodeInfo { id, rack, .. } = &*self.info;
+        let is_draining = self.state == NodeState::Decommissioning;
         NodeSpec {
             host: id.host.clone(),
             rack: rack.clone(),
             partition: self.partition.clone(),
-            capacity: self.capacity.clone(),
+            capacity: if is_draining { self.capacity.at_most(used) } else { self.capacity.clone() },
+            is_draining,
         }
     }
 }
@@ -145,12 +171,14 @@ impl ResourceManager {
         registration: NodeRegistration,
     ) -> Result<(), String> {
         self.check_registration(&registration)?;
-        let NodeRegistration { info, capacity, health, containers, applications } = registration;
+        let NodeRegistration { info, address, capacity, health, containers, applications } =
+            registration;
         let key =
             self.node_keys.get(&info.id).copied().unwrap_or_else(|| self.add_node(now, &info));
         self.stop_granting(key);
         let node = &mut self.nodes[key];
-        let state = if health.is_healthy { NodeState::Running } else { NodeState::Unhealthy };
+        let size = self.settings.node_sizes.get(&info.id).cloned();
+        (node.address, node.sheds_at) = (address, None);
         (node.info, node.capacity, node.health, node.last_heard) =
             (Arc::new(info), capacity, health, now);
         // Whatever it missed, it will be told again when it reports it.
@@ -161,8 +189,12 @@ impl ResourceManager {
         self.abort_containers(now, key, "The node came back without the container.", |id, _| {
             !reported.contains(&id)
         });
-        self.set_node_state(now, key, state);
-        self.update_scheduler_node(key);
+        self.relabel(key);
+        self.follow_node(now, key);
+        match size {
+            Some(size) => self.resize(now, key, &size),
+            None => self.update_scheduler_node(key),
+        }
         self.take_reports(now, key, containers);
         for id in applications {
             self.note_application_on(key, id);
@@ -172,6 +204,11 @@ impl ResourceManager {
 
     fn check_registration(&self, registration: &NodeRegistration) -> Result<(), String> {
         let (rules, id) = (&self.settings.rules, &registration.info.id);
+        let is_draining = self.active_key(id).is_some_and(|key| self.nodes[key].drain.is_some());
+        let objection = self.settings.hosts.objection(&id.host, registration.address.as_ref());
+        if let Some(objection) = objection.filter(|_| !is_draining) {
+            return Err(format!("node {id} is not allowed: {}", objection.text));
+        }
         let offered = rules.types.describe(&registration.capacity);
         let least: Resources =
             [rules.minimum.memory_mb(), rules.minimum.vcores()].into_iter().collect();
@@ -181,10 +218,8 @@ impl ResourceManager {
                 "node {id} offers {offered}, which is below the minimum allocation, {least}"
             ));
         }
-        // Only a node with more than its part of the 64 bits can be the one too many.
-        let is_huge = |capacity: &Resources| {
-            capacity.iter().any(|(_, amount)| amount > MAX_AMOUNT / 2 / MAX_NODES as u64)
-        };
+        let is_huge =
+            |capacity: &Resources| capacity.iter().any(|(_, amount)| amount > ORDINARY_AMOUNT);
         let others =
             self.nodes.values().filter(|node| node.state.is_active() && node.info.id != *id);
         let total =
@@ -205,8 +240,12 @@ impl ResourceManager {
     fn add_node(&mut self, now: Timestamp, info: &NodeInfo) -> NodeKey {
         let key = self.nodes.insert(Node {
             info: Arc::new(info.clone()),
+            address: None,
             capacity: Resources::zero(),
+            sheds_at: None,
             partition: Partition::DEFAULT,
+            own_label: Partition::DEFAULT,
+            drain: None,
             state: NodeState::Shutdown,
             health: Health::default(),
             utilization: Utilization::default(),
@@ -223,10 +262,12 @@ impl ResourceManager {
         key
     }
 
+    pub(crate) fn active_key(&self, id: &NodeId) -> Option<NodeKey> {
+        self.node_keys.get(id).copied().filter(|key| self.nodes[*key].state.is_active())
+    }
+
     pub fn unregister_node(&mut self, now: Timestamp, id: &NodeId) {
-        if let Some(key) =
-            self.node_keys.get(id).copied().filter(|key| self.nodes[*key].state.is_active())
-        {
+        if let Some(key) = self.active_key(id) {
             self.set_node_state(now, key, NodeState::Shutdown);
         }
     }
@@ -248,8 +289,11 @@ impl ResourceManager {
             return;
         }
         let id = node.info.id.clone();
-        if !state.is_usable() {
+        node.drain = node.drain.filter(|_| state.is_active());
+        if state != NodeState::Running {
             self.stop_granting(key);
+        }
+        if !state.is_usable() {
             let why = format!("Container released on a node that is {}: {id}", state.name());
             self.abort_containers(now, key, &why, |_, _| true);
         }
@@ -266,11 +310,10 @@ impl ResourceManager {
     /// The scheduler has exactly the usable nodes, as they are described here.
     pub(crate) fn update_scheduler_node(&mut self, key: NodeKey) {
         let node = &self.nodes[key];
+        let spec = node.spec(&self.scheduler.used_on(key));
         match (node.state.is_usable(), self.scheduler.node(key).is_some()) {
-            (true, true) => {
-                self.scheduler.change_node(key, node.spec(), node.containers.keys().copied())
-            }
-            (true, false) => self.scheduler.add_node(key, node.spec()),
+            (true, true) => self.scheduler.change_node(key, spec, node.containers.keys().copied()),
+            (true, false) => self.scheduler.add_node(key, spec),
             (false, _) => self.scheduler.remove_node(key),
         }
     }
@@ -298,7 +341,10 @@ impl ResourceManager {
         let overdue_after =
             self.settings.rules.heartbeat_interval.saturating_mul(self.settings.missed_heartbeats);
         let (mut overdue, mut lost, mut inactive) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut draining, mut overfull) = (Vec::new(), Vec::new());
         for (key, node) in &self.nodes {
+            draining.extend(node.drain.map(|_| key));
+            overfull.extend(node.sheds_at.filter(|at| *at <= now).map(|_| key));
             match now.since(node.last_heard) {
                 _ if !node.state.is_active() => inactive.push((node.last_heard, key)),
                 silence if silence > self.settings.node_expiry => lost.push(key),
@@ -306,11 +352,19 @@ impl ResourceManager {
                 _ => {}
             }
         }
+        for key in overfull {
+            self.shed_excess(now, key);
+        }
+        for key in draining {
+            self.follow_node(now, key);
+        }
         for key in overdue {
             self.stop_granting(key);
         }
         for key in lost {
-            self.set_node_state(now, key, NodeState::Lost);
+            if self.nodes[key].state.is_active() {
+                self.set_node_state(now, key, NodeState::Lost);
+            }
         }
         if let Some(excess) =
             inactive.len().checked_sub(MAX_INACTIVE_NODES).filter(|excess| *excess > 0)

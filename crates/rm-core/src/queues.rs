@@ -1,62 +1,69 @@
 //! Replacing the queues of a running ResourceManager.
 
-use std::sync::Arc;
-
-use creel_scheduler::{Queue, QueueState, QueueTree};
+use creel_scheduler::{Origin, Queue, QueueError, QueueState, QueueTree, check_label_count};
 
 use crate::{ResourceManager, RmError};
 
 impl ResourceManager {
-    /// All or nothing.
-    pub fn refresh_queues(&mut self, tree: Arc<QueueTree>) -> Result<(), RmError> {
-        for queue in self.scheduler.tree().iter() {
-            let key = |property| format!("yarn.scheduler.capacity.{}.{property}", queue.path);
-            if let Err((problem, property)) = self.check_successor(queue, &tree) {
-                let message = format!("queue {}: {problem} ({})", queue.path, key(property));
-                return Err(RmError::Invalid(message));
-            }
-        }
-        self.scheduler.set_tree(tree);
+    /// All or nothing. Queues that were made on demand stay, under the new templates.
+    pub fn refresh_queues(&mut self, listed: &QueueTree) -> Result<(), RmError> {
+        let tree = self.tree_after(listed)?;
+        self.replace_tree(tree);
         Ok(())
     }
 
-    /// The error is what is wrong, and the property to look at.
-    fn check_successor(
-        &self,
-        queue: &Queue,
-        tree: &QueueTree,
-    ) -> Result<(), (String, &'static str)> {
-        let applications = self.scheduler.applications_in(queue.id);
+    /// Whether [`Self::refresh_queues`] would succeed now.
+    pub fn check_refresh(&self, listed: &QueueTree) -> Result<(), RmError> {
+        self.tree_after(listed).map(drop)
+    }
+
+    fn tree_after(&self, listed: &QueueTree) -> Result<QueueTree, RmError> {
+        let refusal = |error: QueueError| RmError::Invalid(format!("{error} ({})", error.key));
+        let tree = listed.with_created(&self.created_in_order(&[])).map_err(refusal)?;
+        check_label_count(tree.iter().len(), self.labels.kinds.len()).map_err(RmError::Invalid)?;
+        // From the leaves up, so that the refusal names the queue that is in the way.
+        for queue in self.scheduler.tree().iter().rev() {
+            self.check_successor(queue, &tree).map_err(refusal)?;
+        }
+        Ok(tree)
+    }
+
+    fn check_successor(&self, queue: &Queue, tree: &QueueTree) -> Result<(), QueueError> {
         let successor = tree.find(&queue.path);
         let change = match successor {
             None => "removed",
             Some(new) if queue.is_leaf && !new.is_leaf => "given children",
-            Some(new)
-                if new.is_leaf && !queue.largest_container.fits_in(&new.largest_container) =>
-            {
-                let describe =
-                    |queue: &Queue| self.settings.rules.types.describe(&queue.largest_container);
-                let problem = format!(
-                    "its largest container cannot shrink from {} to {} without a restart",
-                    describe(queue),
-                    describe(new)
-                );
-                return Err((problem, "maximum-allocation"));
-            }
+            Some(new) if queue.is_leaf => return self.check_largest_container(queue, new),
             Some(_) => return Ok(()),
         };
+        let applications = self.scheduler.applications_in(queue.id);
         let is_stopped = |queue: &Queue| queue.state == QueueState::Stopped;
-        if applications > 0 {
-            Err((
-                format!(
-                    "it cannot be {change} until it is empty; its applications: {applications}"
-                ),
-                "state",
-            ))
-        } else if is_stopped(queue) || successor.is_some_and(is_stopped) {
-            Ok(())
+        let is_retired = |queue: &Queue| tree.policy().retired.contains(&queue.path);
+        let problem = if applications > 0 {
+            format!("it cannot be {change} until it is empty; its applications: {applications}")
+        } else if queue.origin != Origin::Listed
+            || is_stopped(queue)
+            || successor.is_some_and(is_stopped)
+            || self.scheduler.tree().lineage(queue.id).any(is_retired)
+        {
+            return Ok(());
         } else {
-            Err((format!("it cannot be {change} until a refresh has made it STOPPED"), "state"))
+            format!("it cannot be {change} unless it is STOPPED")
+        };
+        Err(QueueError::new(&queue.path, "state", problem))
+    }
+
+    /// Running masters have been told the old size, and would fail on asking for it.
+    fn check_largest_container(&self, old: &Queue, new: &Queue) -> Result<(), QueueError> {
+        if old.largest_container.fits_in(&new.largest_container) {
+            return Ok(());
         }
+        let describe = |queue: &Queue| self.settings.rules.types.describe(&queue.largest_container);
+        let problem = format!(
+            "its largest container cannot shrink from {} to {} without a restart",
+            describe(old),
+            describe(new)
+        );
+        Err(QueueError::new(&old.path, "maximum-allocation", problem))
     }
 }

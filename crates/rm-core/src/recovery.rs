@@ -4,7 +4,7 @@ use creel_model::{ApplicationId, ExitStatus, Timestamp};
 
 use crate::application::{Application, Stored};
 use crate::attempts::{Attempt, Stage};
-use crate::{ApplicationRecord, AttemptRecord, EndState, ResourceManager};
+use crate::{ApplicationRecord, AttemptRecord, Counters, EndState, ResourceManager};
 
 impl ResourceManager {
     /// Ended applications can be read again, and live ones go on with a new attempt. Containers
@@ -40,6 +40,9 @@ impl ResourceManager {
             .map(|(id, application)| (ended_at(application), *id))
             .collect();
         order.sort_unstable();
+        let live = self.applications.values().filter(|application| ended_at(application).is_none());
+        let queues = live.map(|application| application.record.queue.clone());
+        self.create_leaves(&queues.collect::<Vec<_>>());
         for (ended_at, id) in order {
             match ended_at {
                 Some(_) => self.retire(id),
@@ -49,9 +52,10 @@ impl ResourceManager {
     }
 
     fn resume(&mut self, now: Timestamp, id: ApplicationId) {
-        self.counters.submitted += 1;
-        if let Err(refusal) = self.enter_queue(now, id) {
-            return self.refuse(now, id, &refusal);
+        self.tally(id, &Counters { submitted: 1, ..Default::default() });
+        match self.existing_leaf(&self.applications[&id].record.queue) {
+            Ok(leaf) => self.enter_queue(now, id, leaf.id),
+            Err(refusal) => return self.refuse(now, id, &refusal),
         }
         let Some(last) =
             self.applications.get_mut(&id).and_then(|application| application.attempts.last_mut())

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use creel_model::{ApplicationId, Resources, Timestamp};
+use creel_model::{ApplicationId, Caller, Resources, Timestamp};
 use creel_scheduler::{Ask, Place, QueueId, Refusal};
 
 use crate::application::{Application, Stored};
 use crate::commit::Step;
 use crate::error::bounded;
 use crate::{
-    ApplicationRecord, Durability, Effect, Ending, Event, ResourceManager, RmError, Submission,
+    ApplicationRecord, Counters, Durability, Effect, Ending, Event, ResourceManager, RmError,
+    Submission,
 };
 
 const MAX_TEXT_BYTES: usize = 64 * 1024;
@@ -35,6 +36,7 @@ impl ResourceManager {
     pub fn submit(
         &mut self,
         now: Timestamp,
+        caller: &Caller,
         mut submission: Submission,
         context: Arc<[u8]>,
     ) -> Result<Durability, RmError> {
@@ -53,8 +55,14 @@ impl ResourceManager {
 
         // A queue that will refuse it does so after the commit, as in Hadoop.
         let tree = self.scheduler.tree();
-        let leaf = self.scheduler.find_leaf(&submission.queue).ok();
-        let queue = leaf.unwrap_or(&tree[QueueId::ROOT]);
+        let placed = tree.place(caller, &submission.name, &submission.queue).map_err(|why| {
+            RmError::Invalid(format!("{id} of user {} has no queue: {why}", caller.user))
+        })?;
+        let leaf = tree.leaf_for(&placed);
+        if let Ok(leaf) = &leaf {
+            self.check_may_submit(caller, leaf)?;
+        }
+        let queue = leaf.as_deref().unwrap_or(&tree[QueueId::ROOT]);
         if let Some(partition) = &submission.partition {
             self.scheduler.check_label(queue, partition)?;
         }
@@ -62,19 +70,18 @@ impl ResourceManager {
         self.scheduler.check_asks(queue, master, self.nodes_have_joined(now))?;
 
         let record = ApplicationRecord {
-            queue: leaf.map_or_else(|| submission.queue.as_str().into(), |leaf| leaf.path.clone()),
-            priority: submission
-                .priority
-                .unwrap_or(queue.policy.default_application_priority)
-                .min(self.settings.max_priority),
+            queue: leaf.as_ref().map_or(placed, |leaf| leaf.path.clone()),
+            priority: self.priority_for(caller, queue, submission.priority)?,
             submitted_at: now,
             launched_at: None,
-            expires_at: submission.lifetime.map(|lifetime| now + lifetime),
+            expires_at: queue.lifetimes.allowed(submission.lifetime).map(|lifetime| now + lifetime),
             ending: None,
             submission: Arc::new(submission),
             context,
         };
-        self.applications.insert(id, Application::new(record, Stored::Nothing));
+        let mut application = Application::new(record, Stored::Nothing);
+        application.refusal = leaf.err();
+        self.applications.insert(id, application);
         self.save(Step::Submit(id));
         Ok(Durability::Pending)
     }
@@ -104,31 +111,24 @@ impl ResourceManager {
     pub(crate) fn on_submission_stored(&mut self, now: Timestamp, id: ApplicationId) {
         let Some(application) = self.applications.get_mut(&id) else { return };
         application.stored = Stored::Submission;
-        self.counters.submitted += 1;
-        match self.check_entry(id).and_then(|()| self.enter_queue(now, id)) {
-            Ok(()) => self.start_attempt(now, id),
+        let (refusal, record) = (application.refusal.take(), &application.record);
+        let (queue, user) = (record.queue.clone(), record.submission.user.clone());
+        let leaf = refusal.map_or_else(|| self.open_leaf(now, &queue, &user), Err);
+        self.tally(id, &Counters { submitted: 1, ..Default::default() });
+        match leaf.and_then(|leaf| self.scheduler.check_cluster_entry().map(|()| leaf)) {
+            Ok(leaf) => {
+                self.enter_queue(now, id, leaf);
+                self.start_attempt(now, id);
+            }
             Err(refusal) => self.refuse(now, id, &refusal),
         }
     }
 
-    fn check_entry(&self, id: ApplicationId) -> Result<(), Refusal> {
+    pub(crate) fn enter_queue(&mut self, now: Timestamp, id: ApplicationId, leaf: QueueId) {
         let record = &self.applications[&id].record;
-        self.scheduler
-            .check_entry(self.scheduler.find_leaf(&record.queue)?, &record.submission.user)?;
-        self.scheduler.check_cluster_entry()
-    }
-
-    pub(crate) fn enter_queue(&mut self, now: Timestamp, id: ApplicationId) -> Result<(), Refusal> {
-        let record = &self.applications[&id].record;
-        let (leaf, user) =
-            (self.scheduler.find_leaf(&record.queue)?.id, record.submission.user.clone());
+        let (user, queue) = (record.submission.user.clone(), record.queue.clone());
         self.scheduler.add_application(now, id, user.clone(), leaf, record.priority);
-        self.effects.push(Effect::Event(Event::Accepted {
-            application: id,
-            user,
-            queue: record.queue.clone(),
-        }));
-        Ok(())
+        self.effects.push(Effect::Event(Event::Accepted { application: id, user, queue }));
     }
 
     pub(crate) fn refuse(&mut self, now: Timestamp, id: ApplicationId, refusal: &Refusal) {

@@ -19,6 +19,7 @@ impl ResourceManager {
             self.retry_failed_writes();
             self.sweep_nodes(now);
             self.sweep_applications(now);
+            self.sweep_queues(now);
             self.scheduler.review(now);
         }
         self.run_pass(now);

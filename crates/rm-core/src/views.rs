@@ -1,11 +1,11 @@
 //! Copies of the state for readers, who encode them on their own threads.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Bound, RangeInclusive};
 use std::sync::Arc;
 
 use creel_model::{
-    ApplicationId, AttemptId, ContainerId, Name, NodeId, Partition, Resources, Timestamp,
+    ApplicationId, AttemptId, Caller, ContainerId, Name, NodeId, Partition, Resources, Timestamp,
 };
 use creel_scheduler::{ApplicationUsage, NodeKey, PartitionUsage};
 
@@ -13,8 +13,9 @@ use crate::application::{Application, Stored};
 use crate::attempts::{Attempt, Stage};
 use crate::records::add_seconds;
 use crate::{
-    ApplicationRecord, AttemptRecord, EndState, Ending, FinalStatus, GrantedContainer, Health,
-    MasterAddress, NodeInfo, NodeState, ResourceManager, ResourceSeconds, RmError, Utilization,
+    ApplicationRecord, AttemptRecord, Counters, EndState, Ending, FinalStatus, GrantedContainer,
+    Health, MasterAddress, NodeInfo, NodeState, Patience, ResourceManager, ResourceSeconds,
+    RmError, Utilization,
 };
 
 /// Each term is tried on each application, on the thread that schedules.
@@ -139,6 +140,13 @@ pub struct ApplicationFilter {
 }
 
 #[derive(Clone, Debug)]
+pub struct ApplicationPage {
+    pub views: Vec<ApplicationView>,
+    /// `None` at the end.
+    pub goes_on_after: Option<ApplicationId>,
+}
+
+#[derive(Clone, Debug)]
 pub struct NodeView {
     pub info: Arc<NodeInfo>,
     pub state: NodeState,
@@ -146,17 +154,10 @@ pub struct NodeView {
     pub capacity: Resources,
     pub used: Resources,
     pub containers: usize,
+    /// How long it may drain, if it does.
+    pub patience: Option<Patience>,
     pub health: Health,
     pub utilization: Utilization,
-}
-
-/// Applications since the start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counters {
-    pub submitted: u64,
-    pub completed: u64,
-    pub failed: u64,
-    pub killed: u64,
 }
 
 /// Every figure covers every partition.
@@ -233,12 +234,15 @@ impl ResourceManager {
         Ok(self.application_view(now, self.known(id)?))
     }
 
-    /// Oldest first.
+    /// Looks at no more than `page` applications, oldest first. The filter's limit is the caller's.
     pub fn applications(
         &self,
         now: Timestamp,
+        caller: &Caller,
         filter: &ApplicationFilter,
-    ) -> Result<Vec<ApplicationView>, RmError> {
+        after: Option<ApplicationId>,
+        page: usize,
+    ) -> Result<ApplicationPage, RmError> {
         let terms = [&filter.users, &filter.queues, &filter.kinds, &filter.tags]
             .map(Vec::len)
             .iter()
@@ -248,11 +252,17 @@ impl ResourceManager {
                 "The filter has {terms} terms, and the limit is {MAX_FILTER_TERMS}"
             )));
         }
-        let known =
-            self.applications.values().filter(|application| application.stored != Stored::Nothing);
-        let wanted = known.filter(|application| self.passes(application, filter));
-        let listed = wanted.take(filter.limit.unwrap_or(usize::MAX));
-        Ok(listed.map(|application| self.application_view(now, application)).collect())
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let (mut views, mut goes_on_after) = (Vec::new(), None);
+        for (index, (id, application)) in
+            self.applications.range((start, Bound::Unbounded)).take(page).enumerate()
+        {
+            if application.stored != Stored::Nothing && self.passes(application, filter) {
+                views.push(self.as_seen_by(caller, self.application_view(now, application)));
+            }
+            goes_on_after = (index + 1 == page).then_some(*id);
+        }
+        Ok(ApplicationPage { views, goes_on_after })
     }
 
     fn passes(&self, application: &Application, filter: &ApplicationFilter) -> bool {
@@ -366,6 +376,7 @@ impl ResourceManager {
             capacity: node.capacity.clone(),
             used: self.scheduler.used_on(key),
             containers: node.containers.len(),
+            patience: node.drain.map(|drain| drain.patience),
             health: node.health.clone(),
             utilization: node.utilization,
         }

@@ -1,25 +1,33 @@
 //! The ResourceManager daemon: sockets, the store and the clock round `creel-rm-core`.
 
+mod administration;
 mod clock;
+mod failure;
+mod jmx;
 mod launcher;
 mod links;
 mod owner;
 mod proxy;
+mod queue_view;
+mod reading;
 mod records;
 mod rest;
 mod rpc;
 mod storage;
 mod submission;
+mod times;
 mod tokens;
 
 use std::future::Future;
 use std::sync::Arc;
 
-use creel_model::{ResourceTypes, Timestamp};
+use creel_host::{Groups, Racks};
+use creel_model::{Caller, Name, ResourceTypes, Timestamp};
 use creel_rm_core::ResourceManager;
-use creel_settings::{ListenError, RmSettings};
+use creel_settings::{ListenError, QueueDocument, RmSettings};
 use creel_store::{Store, StoreError};
 use tokio::net::TcpListener;
+use tokio::sync::{Mutex, Semaphore};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DaemonError {
@@ -29,6 +37,8 @@ pub enum DaemonError {
     Store(#[from] StoreError),
     #[error("state store {place}: the record {path} cannot be read: {problem}")]
     Record { place: String, path: String, problem: String },
+    #[error(transparent)]
+    Labels(#[from] creel_config::ConfigError),
     #[error("the scheduling thread has failed")]
     OwnerGone,
     #[error(transparent)]
@@ -43,13 +53,25 @@ struct Daemon {
     tokens: Arc<tokens::Issuer>,
     links: links::Links,
     started_at: Timestamp,
-    /// Held through a refresh, so that an older reading of the files cannot overtake a newer.
-    refreshing: tokio::sync::Mutex<()>,
+    groups: Groups,
+    racks: Racks,
+    /// Locked through whatever an administrator does.
+    queue_document: Arc<Mutex<Option<QueueDocument>>>,
+    readers: Arc<Semaphore>,
 }
 
 impl Daemon {
     fn types(&self) -> &ResourceTypes {
         &self.settings.core.rules.types
+    }
+
+    /// For the ACLs of queues and applications. While those are off, no group is looked up.
+    async fn caller(&self, user: Name) -> Caller {
+        if self.settings.core.access.is_enforced {
+            self.groups.caller(user).await
+        } else {
+            Caller::without_groups(user)
+        }
     }
 }
 
@@ -67,7 +89,7 @@ pub struct Server {
 
 impl Server {
     pub fn open(mut settings: RmSettings) -> Result<Self, DaemonError> {
-        Ok(Self {
+        let server = Self {
             client: TcpListener::from_std(settings.client.listen()?)?,
             scheduler: TcpListener::from_std(settings.scheduler.listen()?)?,
             tracker: TcpListener::from_std(settings.tracker.listen()?)?,
@@ -75,7 +97,12 @@ impl Server {
             web: TcpListener::from_std(settings.web.listen()?)?,
             store: storage::open(&settings)?,
             settings,
-        })
+        };
+        // Only now, since a second daemon with the same files has failed at the ports.
+        if let Some(files) = &server.settings.label_files {
+            files.write(&files.labels)?;
+        }
+        Ok(server)
     }
 
     /// With the ports that were really opened.
@@ -95,6 +122,9 @@ impl Server {
             Arc::clone(&settings.queues),
             stored.epoch,
         );
+        if let Some(files) = &settings.label_files {
+            core.set_labels(files.labels.clone());
+        }
         core.recover(started_at, stored.applications, stored.attempts);
 
         let tokens = Arc::new(tokens::Issuer::new(&settings, stored.master_key, started_at));
@@ -105,8 +135,17 @@ impl Server {
             settings.client,
             links.base()
         );
-        let refreshing = tokio::sync::Mutex::new(());
-        let daemon = Arc::new(Daemon { settings, owner, tokens, links, started_at, refreshing });
+        let daemon = Arc::new(Daemon {
+            groups: Groups::new(settings.groups.clone()),
+            racks: Racks::new(settings.topology.clone()),
+            queue_document: Arc::new(Mutex::new(settings.queue_document.clone())),
+            readers: Arc::new(Semaphore::new(reading::LONG_ANSWERS_AT_ONCE)),
+            settings,
+            owner,
+            tokens,
+            links,
+            started_at,
+        });
 
         let outcome = tokio::select! {
             () = stop => Ok(()),

@@ -5,11 +5,12 @@ use std::io;
 use std::sync::Arc;
 
 use creel_model::{ApplicationId, Timestamp};
-use creel_rm_core::{Durability, Effect, Event, ResourceManager, RmError};
+use creel_rm_core::{Amended, CommitId, Durability, Effect, Event, ResourceManager, RmError};
 use creel_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::clock::Clock;
+use crate::failure::{Failure, Outcome};
 use crate::launcher::Launcher;
 use crate::storage::Writer;
 use crate::tokens::Issuer;
@@ -40,14 +41,43 @@ impl Owner {
         self.run(|state| work(&mut state.core, state.clock.now())).await
     }
 
-    /// Makes a change, and waits until it is durable.
+    /// As [`Self::call`], for work that the core may refuse.
+    pub(crate) async fn try_call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut ResourceManager, Timestamp) -> Result<T, RmError> + Send + 'static,
+    ) -> Outcome<T> {
+        Ok(self.call(work).await??)
+    }
+
+    /// Changes a live application, and waits until that is durable.
+    pub(crate) async fn amend<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut ResourceManager, Timestamp) -> Result<Amended<T>, RmError>
+        + Send
+        + 'static,
+    ) -> Outcome<T> {
+        let (waiter, stored) = oneshot::channel();
+        let begun = self.run(move |state| {
+            let Amended { value, commit } = change(&mut state.core, state.clock.now())?;
+            state.amenders.insert(commit, waiter);
+            Ok::<_, RmError>(value)
+        });
+        let value = begun.await??;
+        stored.await.map_err(|_| Stopping)?.map(|()| value).map_err(|why| {
+            Failure::NotStored(format!(
+                "The change is made, and a restart would undo it until it can be stored: {why}"
+            ))
+        })
+    }
+
+    /// Submits or ends an application, and waits until that is durable.
     pub(crate) async fn commit(
         &self,
         application: ApplicationId,
         change: impl FnOnce(&mut ResourceManager, Timestamp) -> Result<Durability, RmError>
         + Send
         + 'static,
-    ) -> Result<Result<Stored, RmError>, Stopping> {
+    ) -> Outcome<Stored> {
         let (waiter, settled) = oneshot::channel();
         let begun = self.run(move |state| {
             change(&mut state.core, state.clock.now()).map(|durability| match durability {
@@ -59,10 +89,8 @@ impl Owner {
                 }
             })
         });
-        match begun.await? {
-            Ok(()) => Ok(Ok(settled.await.map_err(|_| Stopping)?)),
-            Err(refusal) => Ok(Err(refusal)),
-        }
+        begun.await??;
+        Ok(settled.await.map_err(|_| Stopping)?)
     }
 
     async fn run<T: Send + 'static>(
@@ -117,6 +145,7 @@ pub(crate) fn start(
         writer,
         launcher: Launcher::new(owner.clone(), tokens),
         waiters: BTreeMap::new(),
+        amenders: BTreeMap::new(),
     };
     let (running, stopped) = oneshot::channel();
     let thread = std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
@@ -133,6 +162,7 @@ struct State {
     writer: Writer,
     launcher: Launcher,
     waiters: BTreeMap<ApplicationId, Vec<oneshot::Sender<Stored>>>,
+    amenders: BTreeMap<CommitId, oneshot::Sender<Stored>>,
 }
 
 impl State {
@@ -183,6 +213,11 @@ impl State {
             Effect::Settled { application, outcome } => {
                 for waiter in self.waiters.remove(&application).unwrap_or_default() {
                     let _ = waiter.send(outcome.clone());
+                }
+            }
+            Effect::Amended { commit, outcome } => {
+                if let Some(waiter) = self.amenders.remove(&commit) {
+                    let _ = waiter.send(outcome);
                 }
             }
             Effect::LaunchMaster(launch) => self.launcher.launch(launch),

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use creel_model::{ApplicationId, Name, Ratio};
 
 use crate::application::Application;
+use crate::entitlement::Division;
 use crate::limits::Limits;
 use crate::usage::Change;
-use crate::{CapacityMode, Queue, QueueId, QueueState, QueueTree, Reason, Scheduler, Shares};
+use crate::{CapacityMode, Origin, Queue, QueueId, QueueState, QueueTree, Reason, Scheduler};
 
 /// Why a queue does not take an application. As in Hadoop, the application then fails.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +20,8 @@ pub enum Refusal {
     AmbiguousQueue(String),
     #[error("{0} is a parent queue; only a leaf takes applications")]
     NotALeaf(Name),
+    #[error("queue {queue:?} cannot be made: {why}")]
+    CannotCreate { queue: String, why: String },
     #[error("queue {0} is STOPPED")]
     Stopped(Name),
     #[error(
@@ -164,21 +167,42 @@ impl Admission {
     }
 }
 
-impl Scheduler {
-    /// The leaf that a submission names.
-    pub fn find_leaf(&self, name: &str) -> Result<&Queue, Refusal> {
-        match self.tree.find(name) {
-            Some(queue) if queue.is_leaf => Ok(queue),
-            Some(queue) => Err(Refusal::NotALeaf(queue.path.clone())),
-            None if self.tree.named(name).is_empty() => Err(Refusal::UnknownQueue(name.to_owned())),
-            None => Err(Refusal::AmbiguousQueue(name.to_owned())),
+/// How many applications a leaf takes, and how many of them from one user.
+pub(crate) fn max_applications<'a>(
+    tree: &QueueTree,
+    leaf: &Queue,
+    partitions: impl Iterator<Item = &'a Division>,
+) -> (u64, u64) {
+    let policy = tree.policy();
+    let per_queue = policy.max_applications_per_queue;
+    let basis = u64::from(policy.max_applications.min(per_queue.unwrap_or(u32::MAX)));
+    let limit = match leaf.policy.max_applications {
+        Some(own) => own.into(),
+        // It may have no capacity, and must take applications all the same.
+        None if leaf.origin == Origin::Legacy => return (basis, basis),
+        None if per_queue.is_some() && leaf.mode() != CapacityMode::Absolute => basis,
+        None => {
+            let shares =
+                partitions.map(|division| division.guaranteed_share(leaf.id, tree.rules()));
+            shares.max().unwrap_or_default().of_rounded_down(basis)
         }
-    }
+    };
+    let user_share = leaf
+        .policy
+        .user_factor
+        .map_or(Ratio::ONE, |factor| factor * leaf.policy.minimum_user_share);
+    (limit, user_share.of_rounded_down(limit).min(limit))
+}
 
+impl Scheduler {
     /// Whether a leaf takes one more application of this user's.
     pub fn check_entry(&self, leaf: &Queue, user: &Name) -> Result<(), Refusal> {
         let headcount = &self.admission.queues[leaf.id.0];
-        let (limit, user_limit) = self.max_applications(leaf);
+        let (limit, user_limit) = max_applications(
+            &self.tree,
+            leaf,
+            self.partitions.values().map(|partition| &partition.division),
+        );
         let queue = leaf.path.clone();
         if leaf.state == QueueState::Stopped {
             Err(Refusal::Stopped(queue))
@@ -203,35 +227,6 @@ impl Scheduler {
         } else {
             Err(Refusal::ClusterFull(limit))
         }
-    }
-
-    /// How many applications a leaf takes, and how many of them from one user.
-    pub fn max_applications(&self, leaf: &Queue) -> (u64, u64) {
-        let policy = self.tree.policy();
-        let basis = u64::from(
-            policy.max_applications.min(policy.max_applications_per_queue.unwrap_or(u32::MAX)),
-        );
-        let limit = match leaf.policy.max_applications {
-            Some(own) => own.into(),
-            None if policy.max_applications_per_queue.is_some()
-                && leaf.mode() != CapacityMode::Absolute =>
-            {
-                basis
-            }
-            None => self.best_share(leaf).of_rounded_down(basis),
-        };
-        let user_share = leaf
-            .policy
-            .user_factor
-            .map_or(Ratio::ONE, |factor| factor * leaf.policy.minimum_user_share);
-        (limit, user_share.of_rounded_down(limit).min(limit))
-    }
-
-    fn best_share(&self, leaf: &Queue) -> Ratio {
-        let shares = self.partitions.values().map(|partition| {
-            Shares::dominant(&partition.shares[leaf.id.0].guaranteed, &partition.total, &self.rules)
-        });
-        shares.max().unwrap_or_default()
     }
 
     pub(crate) fn admission_obstacles(&self, application: &Application) -> Vec<Reason> {

@@ -12,6 +12,7 @@ use crate::limits::Limits;
 use crate::partition::PartitionState;
 use crate::{
     Capacity, Claim, Entitlement, Obstacle, Queue, Reason, Scheduler, Shares, partition_property,
+    queue_key,
 };
 
 /// Values are tried in hundredths, which is how people write them.
@@ -21,14 +22,13 @@ const LARGEST_FACTOR: u64 = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remedy {
-    /// After `yarn.scheduler.capacity.`.
     pub key: String,
     pub value: String,
 }
 
 impl Remedy {
     fn for_queue(queue: &Queue, property: &str, value: String) -> Self {
-        Self { key: format!("{}.{property}", queue.path), value }
+        Self { key: queue_key(&queue.path, property), value }
     }
 }
 
@@ -46,7 +46,7 @@ impl Scheduler {
             reasons.filter_map(|reason| self.allow_one_more(&application.user, reason)).collect();
 
         // The limits of users and masters follow from the maximums, so those go first.
-        let mut entitlements = Cow::Borrowed(&partition.entitlements[..]);
+        let mut entitlements = Cow::Borrowed(&partition.division.entitlements[..]);
         if obstacle.reasons.iter().any(|reason| matches!(reason, Reason::QueueMaximum { .. })) {
             remedies.extend(self.raise_maximums(
                 partition,
@@ -80,7 +80,10 @@ impl Scheduler {
             Reason::UserParallel { running, .. } => (format!("user.{user}"), running),
             _ => return None,
         };
-        Some(Remedy { key: format!("{owner}.max-parallel-apps"), value: (running + 1).to_string() })
+        Some(Remedy {
+            key: queue_key(&owner, "max-parallel-apps"),
+            value: (running + 1).to_string(),
+        })
     }
 
     /// From the root down, since raising a parent's maximum raises its children's.
@@ -91,7 +94,7 @@ impl Scheduler {
         shape: &Resources,
         entitlements: &mut [Entitlement],
     ) -> Vec<Remedy> {
-        let (total, mut remedies) = (&partition.total, Vec::new());
+        let (total, mut remedies) = (&partition.division.total, Vec::new());
         let lineage: Vec<&Queue> = self.tree.lineage(application.leaf).collect();
         let mut parents = vec![Ratio::ONE; self.rules.types.iter().count()];
         for queue in lineage.into_iter().rev() {
@@ -103,7 +106,10 @@ impl Scheduler {
                         *parents,
                     )
                 });
-                Shares { maximum: ceilings.collect(), ..partition.shares[queue.id.0].clone() }
+                Shares {
+                    maximum: ceilings.collect(),
+                    ..partition.division.shares[queue.id.0].clone()
+                }
             };
             let used = &partition.usage[queue.id.0].used.amount;
             let amounts_with = |maximum: &Capacity| {

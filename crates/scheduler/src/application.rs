@@ -10,7 +10,9 @@ use crate::backlog::{ApplicationRank, GroupKey, Turn};
 use crate::ledger::Meter;
 use crate::partition::{Lane, PartitionState};
 use crate::usage::{Change, Holding};
-use crate::{Ask, AskError, Container, Ordering, Place, QueueId, QueueTree, Scheduler};
+use crate::{
+    Ask, AskError, Container, Ordering, Place, Queue, QueueId, QueueTree, Scheduler, Sharing,
+};
 
 /// Ask lines or blacklist entries per application: several for every node of the largest cluster.
 const MAX_LINES: usize = 200_000;
@@ -141,6 +143,17 @@ impl Scheduler {
 
     pub fn leaf_of(&self, id: ApplicationId) -> Option<QueueId> {
         self.applications.get(&id).map(|application| application.leaf)
+    }
+
+    /// Whether a leaf can access every label that an application holds or wants.
+    pub fn check_move(&self, id: ApplicationId, leaf: &Queue) -> Result<(), AskError> {
+        let Some(application) = self.applications.get(&id) else { return Ok(()) };
+        let wanted =
+            application.asks.values().filter(|ask| ask.count > 0).map(|ask| &ask.partition);
+        // Any queue may borrow on a shared partition.
+        let is_exclusive = |name: &&Partition| self.labels.get(name) == Some(&Sharing::Exclusive);
+        let held = application.used.keys().filter(is_exclusive);
+        wanted.chain(held).try_for_each(|partition| self.check_label(leaf, partition))
     }
 
     /// Moves an application, with all that it holds and wants, or changes its priority.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use creel_model::{Name, Partition, Resources, Timestamp};
 
-use crate::{NodeKey, NodeSpec, Queue, Scheduler};
+use crate::{NodeKey, NodeSpec, Queue, Scheduler, queue_key};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -215,7 +215,7 @@ impl Scheduler {
         let source_of_limit = if largest.get(index) < queue.largest_container.get(index) {
             "the largest node".to_owned()
         } else if largest.get(index) < self.rules.maximum.get(index) {
-            format!("yarn.scheduler.capacity.{}.maximum-allocation", queue.path)
+            queue_key(&queue.path, "maximum-allocation")
         } else {
             match &*resource {
                 creel_model::MEMORY => "yarn.scheduler.maximum-allocation-mb".to_owned(),
@@ -234,7 +234,7 @@ impl Scheduler {
 
     pub fn check_label(&self, queue: &Queue, partition: &Partition) -> Result<(), AskError> {
         let label = || partition.label().to_owned();
-        if !self.partitions.contains_key(partition) {
+        if !partition.is_default() && !self.labels.contains_key(partition) {
             Err(AskError::UnknownLabel(label()))
         } else if !queue.labels.admits(partition) {
             Err(AskError::InaccessibleLabel { queue: queue.path.clone(), label: label() })

@@ -100,8 +100,8 @@ impl Scheduler {
         let name = &partition.name;
         let nodes = self.nodes.values().filter(|node| node.spec.partition == *name);
         let total: Resources = nodes.map(|node| &node.spec.capacity).sum();
-        ensure(partition.total == total, || {
-            format!("{name} has {:?}, not {total:?}", partition.total)
+        ensure(partition.division.total == total, || {
+            format!("{name} has {:?}, not {total:?}", partition.division.total)
         })?;
 
         let mut usage = vec![QueueUsage::default(); self.tree.iter().len()];

@@ -24,6 +24,8 @@ pub struct NodeSpec {
     /// Must be one of the scheduler's partitions.
     pub partition: Partition,
     pub capacity: Resources,
+    /// It keeps what it holds, and no ask can hope for it.
+    pub is_draining: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -56,10 +58,12 @@ impl Scheduler {
     /// The node counts towards every share at once, but takes no grants until it is opened.
     pub fn add_node(&mut self, key: NodeKey, spec: NodeSpec) {
         let partition = self.partition_mut(&spec.partition);
-        partition.total = partition.total.plus(&spec.capacity);
+        partition.division.total = partition.division.total.plus(&spec.capacity);
         partition.is_stale = true;
-        *partition.node_sizes.entry(spec.capacity.clone()).or_default() += 1;
-        partition.hosts.entry(spec.host.clone()).or_default().insert(key);
+        if !spec.is_draining {
+            *partition.node_sizes.entry(spec.capacity.clone()).or_default() += 1;
+            partition.hosts.entry(spec.host.clone()).or_default().insert(key);
+        }
         let slot = partition.room.insert(key, &spec.capacity);
         let rack_slot =
             partition.racks.entry(spec.rack.clone()).or_default().insert(key, &spec.capacity);
@@ -75,11 +79,14 @@ impl Scheduler {
         self.cancel_reservation(key);
         let Some(Node { spec, slot, rack_slot, .. }) = self.nodes.remove(key) else { return };
         let partition = self.partition_mut(&spec.partition);
-        partition.total = partition.total.minus(&spec.capacity);
+        partition.division.total = partition.division.total.minus(&spec.capacity);
         partition.is_stale = true;
         partition.room.remove(slot);
         if let Some(rack) = partition.racks.get_mut(&spec.rack) {
             rack.remove(rack_slot);
+        }
+        if spec.is_draining {
+            return;
         }
         if let Some(count) = partition.node_sizes.get_mut(&spec.capacity) {
             *count -= 1;
@@ -141,28 +148,25 @@ impl Scheduler {
 
     /// Replaces the labelled partitions. One that is left out must have no nodes.
     pub fn set_labels(&mut self, labels: &BTreeMap<Partition, Sharing>) {
-        self.reconfigure(Arc::clone(&self.tree), labels);
+        if self.labels != *labels {
+            self.labels = labels.clone();
+            self.set_tree(Arc::clone(&self.tree));
+        }
     }
 
     /// Replaces the queues. Every application's leaf must be a leaf of the new tree too.
-    pub fn set_tree(&mut self, tree: Arc<QueueTree>) {
-        let labels =
-            self.partitions.iter().map(|(name, state)| (name.clone(), state.sharing())).collect();
-        self.reconfigure(tree, &labels);
-    }
-
     /// Everything that is kept by queue is rebuilt from the applications.
-    fn reconfigure(&mut self, tree: Arc<QueueTree>, labels: &BTreeMap<Partition, Sharing>) {
+    pub fn set_tree(&mut self, tree: Arc<QueueTree>) {
+        self.rules = tree.rules().clone();
         let old_tree = std::mem::replace(&mut self.tree, tree);
-        self.partitions.retain(|name, _| name.is_default() || labels.contains_key(name));
+        let named = self.tree.named_labels().iter().cloned().chain([Partition::DEFAULT]);
+        let mut labels: BTreeMap<_, _> = named.map(|name| (name, Sharing::Exclusive)).collect();
+        labels.extend(self.labels.clone());
+        self.partitions.retain(|name, _| labels.contains_key(name));
         for (name, partition) in &mut self.partitions {
-            partition.reset(
-                labels.get(name).copied().unwrap_or(Sharing::Exclusive),
-                &self.tree,
-                &self.rules,
-            );
+            partition.reset(labels[name], &self.tree, &self.rules);
         }
-        for (name, sharing) in labels {
+        for (name, sharing) in &labels {
             let create = || PartitionState::new(name.clone(), *sharing, &self.tree, &self.rules);
             self.partitions.entry(name.clone()).or_insert_with(create);
         }

@@ -1,9 +1,11 @@
 //! What each queue may have of one partition: a pure function of the tree and the partition's size.
 
+use std::sync::Arc;
+
 use creel_model::{Partition, Ratio, ResourceIndex, ResourceType, Resources};
 
 use crate::rules::Load;
-use crate::{Calculator, Claim, Queue, QueueTree, Rules};
+use crate::{Calculator, Claim, Queue, QueueId, QueueTree, Rules};
 
 /// A queue's exact fractions of a partition, one for each resource type.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -99,6 +101,25 @@ pub(crate) fn ceiling(maximum: Claim, total: u64, parents: Ratio) -> Ratio {
         Claim::Fraction(fraction) => fraction * parents,
     };
     own.min(parents)
+}
+
+/// One partition, divided among the queues. Copies are cheap.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Division {
+    pub(crate) total: Resources,
+    /// These two are by queue.
+    pub(crate) shares: Arc<[Shares]>,
+    pub(crate) entitlements: Arc<[Entitlement]>,
+}
+
+impl Division {
+    pub(crate) fn guaranteed_share(&self, queue: QueueId, rules: &Rules) -> Ratio {
+        Shares::dominant(&self.shares[queue.0].guaranteed, &self.total, rules)
+    }
+
+    pub(crate) fn maximum_share(&self, queue: QueueId, rules: &Rules) -> Ratio {
+        Shares::dominant(&self.shares[queue.0].maximum, &self.total, rules)
+    }
 }
 
 /// A queue's shares of a partition as amounts. This is the one place where they are rounded.

@@ -11,6 +11,7 @@ mod audit;
 mod backlog;
 mod cluster;
 mod entitlement;
+mod figures;
 mod fit;
 mod ledger;
 mod limits;
@@ -37,12 +38,13 @@ pub use application::AttemptSpec;
 pub use ask::{Ask, AskError, Place};
 pub use cluster::{NodeKey, NodeSpec};
 pub use entitlement::{Entitlement, Shares};
+pub use figures::{Figures, QueueFigures, UserFigures};
 pub use fit::Reason;
 pub use ledger::{Container, Released};
 pub use obstacles::{Holder, Obstacle};
 pub use pass::Grant;
 pub use queues::*;
-pub use report::{ApplicationUsage, PartitionUsage, QueueFigures, UserFigures};
+pub use report::{ApplicationUsage, PartitionUsage};
 pub use rules::{Calculator, Rules};
 pub use usage::Holding;
 
@@ -57,6 +59,9 @@ pub enum Sharing {
 pub struct Scheduler {
     rules: Rules,
     tree: Arc<QueueTree>,
+    /// The labels that asks may name.
+    labels: BTreeMap<Partition, Sharing>,
+    /// The default one, those of the labels, and those that only the queues' keys name.
     partitions: BTreeMap<Partition, partition::PartitionState>,
     nodes: SecondaryMap<NodeKey, cluster::Node>,
     applications: BTreeMap<ApplicationId, application::Application>,
@@ -69,20 +74,21 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(rules: Rules, tree: Arc<QueueTree>, epoch: u32) -> Self {
-        let default =
-            partition::PartitionState::new(Partition::DEFAULT, Sharing::Exclusive, &tree, &rules);
-        Self {
-            partitions: BTreeMap::from([(Partition::DEFAULT, default)]),
+    pub fn new(tree: Arc<QueueTree>, epoch: u32) -> Self {
+        let mut scheduler = Self {
+            labels: BTreeMap::new(),
+            partitions: BTreeMap::new(),
             nodes: SecondaryMap::new(),
             applications: BTreeMap::new(),
             admission: admission::Admission::new(&tree),
             redeemable: BTreeSet::new(),
             locality_waits: BTreeSet::new(),
-            rules,
-            tree,
+            rules: tree.rules().clone(),
+            tree: Arc::clone(&tree),
             epoch,
-        }
+        };
+        scheduler.set_tree(tree);
+        scheduler
     }
 
     pub fn rules(&self) -> &Rules {

@@ -92,13 +92,13 @@ impl Scheduler {
         let mut permanent: Vec<_> = reasons.iter().filter(is_too_low).cloned().collect();
         if let Err(placing) = self.place(now, partition, application, ask) {
             let lack = self.lack_of_nodes(partition, application, ask);
-            let lack = lack.or((!with_master.fits_in(&partition.total)).then_some(Reason::NoRoom));
+            let lack = lack
+                .or((!with_master.fits_in(&partition.division.total)).then_some(Reason::NoRoom));
             reasons.push(lack.clone().unwrap_or(placing));
             permanent.extend(lack);
         }
         let could_lend = |lender: &PartitionState| {
             lender.sharing() == Sharing::Shared
-                && self.tree[application.leaf].labels.admits(&lender.name)
                 && self.lack_of_nodes(lender, application, ask).is_none()
         };
         if ask.partition.is_default() && self.partitions.values().any(could_lend) {

@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use creel_model::{Name, Partition, Resources};
 
 use crate::backlog::{Backlog, QueueRank, Wait};
+use crate::entitlement::Division;
 use crate::limits::Limits;
 use crate::room::RoomIndex;
 use crate::rules::Load;
@@ -23,8 +25,8 @@ pub(crate) enum Lane {
 #[derive(Clone, Debug)]
 pub(crate) struct PartitionState {
     pub(crate) name: Partition,
-    pub(crate) total: Resources,
-    /// How many nodes there are of each capacity.
+    pub(crate) division: Division,
+    /// How many nodes there are of each capacity. This and `hosts` leave out nodes that drain.
     pub(crate) node_sizes: BTreeMap<Resources, u64>,
     pub(crate) hosts: BTreeMap<Name, BTreeSet<NodeKey>>,
     pub(crate) racks: BTreeMap<Name, RoomIndex>,
@@ -33,9 +35,7 @@ pub(crate) struct PartitionState {
     /// How many of those reservations have not been slow to fill.
     pub(crate) prompt_reservations: u64,
     pub(crate) last_freed: Option<NodeKey>,
-    /// These three are by queue.
-    pub(crate) shares: Vec<Shares>,
-    pub(crate) entitlements: Vec<Entitlement>,
+    /// By queue.
     pub(crate) usage: Vec<QueueUsage>,
     /// The total has changed since the entitlements were worked out.
     pub(crate) is_stale: bool,
@@ -48,7 +48,7 @@ impl PartitionState {
     pub(crate) fn new(name: Partition, sharing: Sharing, tree: &QueueTree, rules: &Rules) -> Self {
         let mut partition = Self {
             name,
-            total: Resources::zero(),
+            division: Division::default(),
             node_sizes: BTreeMap::new(),
             hosts: BTreeMap::new(),
             racks: BTreeMap::new(),
@@ -56,8 +56,6 @@ impl PartitionState {
             reserved_nodes: BTreeSet::new(),
             prompt_reservations: 0,
             last_freed: None,
-            shares: Vec::new(),
-            entitlements: Vec::new(),
             usage: Vec::new(),
             is_stale: false,
             own: Backlog::new(tree),
@@ -76,7 +74,7 @@ impl PartitionState {
         self.usage = vec![QueueUsage::default(); tree.iter().len()];
         self.own = Backlog::new(tree);
         self.borrowers = (sharing == Sharing::Shared).then(|| Backlog::new(tree));
-        self.shares.clear();
+        self.division.shares = Arc::default();
         self.recompute(tree, rules);
     }
 
@@ -84,11 +82,12 @@ impl PartitionState {
         let depends_on_size = |queue: &Queue| {
             queue.capacity(&self.name).is_absolute() || queue.maximum(&self.name).is_absolute()
         };
-        if self.shares.is_empty() || tree.iter().any(depends_on_size) {
-            self.shares = Shares::of_all(tree, &self.name, &self.total, rules);
+        let Division { total, shares, entitlements } = &mut self.division;
+        if shares.is_empty() || tree.iter().any(depends_on_size) {
+            *shares = Shares::of_all(tree, &self.name, total, rules).into();
         }
-        self.entitlements =
-            self.shares.iter().map(|shares| Entitlement::new(shares, &self.total, rules)).collect();
+        *entitlements =
+            shares.iter().map(|shares| Entitlement::new(shares, total, rules)).collect();
         self.is_stale = false;
         for queue in tree.iter() {
             self.rerank(tree, rules, queue);
@@ -99,7 +98,8 @@ impl PartitionState {
     }
 
     pub(crate) fn limits<'a>(&'a self, tree: &'a QueueTree, rules: &'a Rules) -> Limits<'a> {
-        let Self { name: partition, total, entitlements, usage, .. } = self;
+        let Self { name: partition, division: Division { total, entitlements, .. }, usage, .. } =
+            self;
         Limits { rules, tree, partition, total, entitlements, usage }
     }
 
@@ -147,8 +147,8 @@ impl PartitionState {
     }
 
     pub(crate) fn rank(&self, tree: &QueueTree, rules: &Rules, queue: &Queue) -> QueueRank {
-        let used = rules.calculator.load(&self.usage[queue.id.0].used.amount, &self.total);
-        let guarantee = self.entitlements[queue.id.0].guaranteed_load;
+        let used = rules.calculator.load(&self.usage[queue.id.0].used.amount, &self.division.total);
+        let guarantee = self.division.entitlements[queue.id.0].guaranteed_load;
         let utilization = used.relative_to(guarantee);
         let by_priority = queue
             .parent

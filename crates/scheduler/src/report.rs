@@ -7,7 +7,7 @@ use creel_model::{ApplicationId, Name, Partition, Ratio, Resources};
 use crate::ask::partition_for;
 use crate::rules::Load;
 use crate::usage::Holding;
-use crate::{Ask, Entitlement, NodeKey, Place, Queue, QueueId, Scheduler, Shares, Sharing};
+use crate::{Ask, NodeKey, Place, Queue, QueueId, Scheduler};
 
 /// What an application or a queue has and wants in one partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +27,14 @@ impl PartitionUsage {
     }
 }
 
+impl<'a> std::iter::Sum<&'a Self> for PartitionUsage {
+    fn sum<I: Iterator<Item = &'a Self>>(usages: I) -> Self {
+        let mut total = Self::default();
+        usages.for_each(|usage| total.add(usage));
+        total
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ApplicationUsage {
     pub by_partition: BTreeMap<Partition, PartitionUsage>,
@@ -38,47 +46,21 @@ pub struct ApplicationUsage {
 
 impl ApplicationUsage {
     pub fn total(&self) -> PartitionUsage {
-        let mut total = PartitionUsage::default();
-        self.by_partition.values().for_each(|usage| total.add(usage));
-        total
+        self.by_partition.values().sum()
     }
-}
-
-/// One queue in one partition.
-#[derive(Clone, Debug)]
-pub struct QueueFigures {
-    pub entitlement: Entitlement,
-    /// Fractions of the partition.
-    pub absolute_capacity: Ratio,
-    pub absolute_maximum: Ratio,
-    pub absolute_used: Ratio,
-    /// Fractions of the parent's.
-    pub capacity: Ratio,
-    pub maximum: Ratio,
-    /// A fraction of its own guarantee.
-    pub used_capacity: Ratio,
-    pub master_limit: Resources,
-    pub user_master_limit: Resources,
-}
-
-#[derive(Clone, Debug)]
-pub struct UserFigures {
-    pub limit: Resources,
-    pub master_limit: Resources,
 }
 
 impl Scheduler {
-    pub fn partitions(&self) -> impl Iterator<Item = (&Partition, Sharing)> {
-        self.partitions.values().map(|partition| (&partition.name, partition.sharing()))
-    }
-
     pub fn partition_total(&self, name: &Partition) -> Resources {
-        self.partitions.get(name).map(|partition| partition.total.clone()).unwrap_or_default()
+        self.partitions
+            .get(name)
+            .map(|partition| partition.division.total.clone())
+            .unwrap_or_default()
     }
 
     /// Of every partition.
     pub fn cluster_total(&self) -> Resources {
-        self.partitions.values().map(|partition| &partition.total).sum()
+        self.partitions.values().map(|partition| &partition.division.total).sum()
     }
 
     pub fn used_on(&self, node: NodeKey) -> Resources {
@@ -89,81 +71,45 @@ impl Scheduler {
         self.applications.get(&id).into_iter().flat_map(|application| &application.blacklist)
     }
 
-    pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {
+    /// Adds what an application has and wants to some totals. Says whether it is admitted.
+    pub fn add_usage(
+        &self,
+        id: ApplicationId,
+        totals: &mut BTreeMap<Partition, PartitionUsage>,
+    ) -> Option<bool> {
         let application = self.applications.get(&id)?;
-        let mut usage =
-            ApplicationUsage { is_admitted: application.is_admitted(), ..Default::default() };
         for (name, held) in &application.used {
-            usage.by_partition.entry(name.clone()).or_default().used = held.clone();
+            totals.entry(name.clone()).or_default().used.add(held);
         }
         for ask in application.asks.values().filter(|ask| ask.count > 0) {
             let several = |count: u64| Holding { amount: ask.size.times(count), containers: count };
-            let here = usage.by_partition.entry(ask.partition.clone()).or_default();
+            let here = totals.entry(ask.partition.clone()).or_default();
             here.pending.add(&several(ask.count.into()));
             here.reserved.add(&several(ask.reserved.len() as u64));
         }
+        if let Some(attempt) = &application.attempt {
+            let here = totals.entry(attempt.master_partition.clone()).or_default();
+            if attempt.is_admitted {
+                here.masters = here.masters.plus(&attempt.master_size);
+            }
+        }
+        Some(application.is_admitted())
+    }
+
+    pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {
+        let (application, mut usage) = (self.applications.get(&id)?, ApplicationUsage::default());
+        usage.is_admitted = self.add_usage(id, &mut usage.by_partition)?;
         if let Some(attempt) = &application.attempt
             && let Some(partition) = self.partitions.get(&attempt.master_partition)
+            && let Some(held) = application.used.get(&partition.name)
         {
-            let here = usage.by_partition.entry(partition.name.clone()).or_default();
-            if attempt.is_admitted {
-                here.masters = attempt.master_size.clone();
-            }
-            usage.cluster_share = self.share_of(&here.used.amount, &partition.total);
-            let guaranteed = &partition.shares[application.leaf.0].guaranteed;
-            usage.queue_share = usage.cluster_share.part_of(Shares::dominant(
-                guaranteed,
-                &partition.total,
-                &self.rules,
-            ));
+            let division = &partition.division;
+            usage.cluster_share = self.rules.calculator.share(&held.amount, &division.total);
+            usage.queue_share = usage
+                .cluster_share
+                .part_of(division.guaranteed_share(application.leaf, &self.rules));
         }
         Some(usage)
-    }
-
-    fn share_of(&self, amount: &Resources, whole: &Resources) -> Ratio {
-        let counted = self.rules.calculator.counted(amount);
-        counted
-            .iter()
-            .map(|(index, part)| Ratio::new(part, whole.get(index)))
-            .max()
-            .unwrap_or_default()
-    }
-
-    pub fn queue_figures(&self, id: QueueId, name: &Partition) -> Option<QueueFigures> {
-        let (partition, queue) = (self.partitions.get(name)?, &self.tree[id]);
-        let dominant = |id: QueueId| {
-            let Shares { guaranteed, maximum } = &partition.shares[id.0];
-            [guaranteed, maximum]
-                .map(|shares| Shares::dominant(shares, &partition.total, &self.rules))
-        };
-        let [absolute_capacity, absolute_maximum] = dominant(id);
-        let [parents_capacity, parents_maximum] = dominant(queue.parent.unwrap_or(id));
-        let absolute_used = self.share_of(&partition.usage[id.0].used.amount, &partition.total);
-        let limits = partition.limits(&self.tree, &self.rules);
-        Some(QueueFigures {
-            entitlement: partition.entitlements[id.0].clone(),
-            absolute_capacity,
-            absolute_maximum,
-            absolute_used,
-            capacity: queue
-                .capacity(name)
-                .uniform_fraction()
-                .unwrap_or(absolute_capacity.part_of(parents_capacity)),
-            maximum: queue
-                .maximum(name)
-                .uniform_fraction()
-                .unwrap_or(absolute_maximum.part_of(parents_maximum)),
-            used_capacity: absolute_used.part_of(absolute_capacity),
-            master_limit: limits.master_limit(queue),
-            user_master_limit: limits.user_master_limit(queue, Ratio::ONE),
-        })
-    }
-
-    pub fn user_figures(&self, leaf: QueueId, name: &Partition, user: &str) -> Option<UserFigures> {
-        let (limits, leaf) =
-            (self.partitions.get(name)?.limits(&self.tree, &self.rules), &self.tree[leaf]);
-        let master_limit = limits.user_master_limit(leaf, leaf.user_weight(user));
-        Some(UserFigures { limit: limits.user_limit(leaf, user), master_limit })
     }
 
     /// What an application could still be given, summed over the partitions that it is in or asks for.

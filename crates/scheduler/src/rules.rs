@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_model::{ResourceIndex, ResourceTypes, Resources};
+use creel_model::{Ratio, ResourceIndex, ResourceTypes, Resources};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Calculator {
@@ -48,6 +48,13 @@ impl Calculator {
             Self::Memory => Resources::zero().with(ResourceIndex::MEMORY, amount.memory_mb()),
             Self::Dominant => amount.clone(),
         }
+    }
+
+    /// The largest part that an amount is of any resource that counts. It is exact, for reports.
+    pub(crate) fn share(self, amount: &Resources, whole: &Resources) -> Ratio {
+        let counted = self.counted(amount);
+        let parts = counted.iter().map(|(index, part)| Ratio::new(part, whole.get(index)));
+        parts.max().unwrap_or_default()
     }
 
     pub(crate) fn load(self, amount: &Resources, whole: &Resources) -> Load {

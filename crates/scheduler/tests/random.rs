@@ -79,7 +79,7 @@ fn tree(rng: &mut Rng, labels: [&str; 3]) -> Arc<QueueTree> {
         root: queue(rng, "q", labels, 3),
         policy: TreePolicy { is_strict: false, ..Default::default() },
     };
-    Arc::new(QueueTree::build(&spec, &rules()).unwrap())
+    Arc::new(QueueTree::build(spec, &rules()).unwrap())
 }
 
 fn node(rng: &mut Rng, host: usize) -> NodeSpec {
@@ -92,6 +92,7 @@ fn node(rng: &mut Rng, host: usize) -> NodeSpec {
         rack: format!("/r{}", host % 2).into(),
         partition,
         capacity,
+        is_draining: false,
     }
 }
 
@@ -108,7 +109,7 @@ struct Trial {
 impl Trial {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let mut scheduler = Scheduler::new(rules(), tree(&mut rng, LABELS), 0);
+        let mut scheduler = Scheduler::new(tree(&mut rng, LABELS), 0);
         scheduler.set_labels(
             &[
                 (Partition::named("own"), Sharing::Exclusive),
@@ -287,5 +288,33 @@ fn children_never_exceed_their_parent_and_a_labels_name_changes_nothing() {
                     .all(|child| of(child).maximum[resource] <= of(&parent.id).maximum[resource])
             );
         }
+    }
+}
+
+#[test]
+fn the_order_in_which_nodes_arrive_changes_no_figure() {
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let mut nodes: Vec<_> = (0..8).map(|host| node(&mut rng, host)).collect();
+        let mut figures_after_shuffle = || {
+            let mut trial = Trial::new(seed);
+            rng.shuffle(&mut nodes);
+            for spec in &nodes {
+                trial.scheduler.add_node(trial.nodes.insert(0), spec.clone());
+                trial.scheduler.settle();
+            }
+            let figures = trial.scheduler.figures();
+            let of_label = |label| {
+                let queues = figures
+                    .tree
+                    .iter()
+                    .map(|queue| figures.queue(queue.id, &Partition::named(label)));
+                queues
+                    .map(|own| (own.entitlement, own.absolute_capacity, own.master_limit))
+                    .collect::<Vec<_>>()
+            };
+            LABELS.map(of_label)
+        };
+        assert_eq!(figures_after_shuffle(), figures_after_shuffle(), "seed {seed}");
     }
 }

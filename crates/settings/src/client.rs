@@ -1,9 +1,11 @@
+use std::path::Path;
 use std::sync::Arc;
 
-use creel_config::{Config, ConfigError};
+use creel_config::{Config, ConfigError, Environment};
 use creel_model::ResourceTypes;
 
 use crate::audit::{self, Role};
+use crate::resource_manager::SITE_FILES;
 use crate::{Endpoint, resources};
 
 #[derive(Clone, Debug)]
@@ -16,7 +18,9 @@ pub struct ClientSettings {
 }
 
 impl ClientSettings {
-    pub const FILES: &[&str] = &["core-site.xml", "yarn-site.xml", "resource-types.xml"];
+    pub fn of_folder(folder: &Path) -> Result<Self, ConfigError> {
+        Self::read(&Config::load(folder, SITE_FILES, Environment::of_this_process())?)
+    }
 
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         audit::refuse_unsupported(config, Role::Client)?;

@@ -1,22 +1,30 @@
 //! The keys that Creel honours, read into typed settings. A key that is set and that nothing here
 //! reads is reported by [`audit`].
 
+mod access;
 mod address;
-mod admin;
 pub mod audit;
 mod client;
+mod files;
+mod hosts;
+pub mod labels;
 mod node;
 mod queues;
+mod reload;
 mod resource_manager;
 mod resources;
 mod rpc;
+mod topology;
 
+pub use access::GroupSettings;
 pub use address::{Endpoint, ListenError};
-pub use admin::Administration;
 pub use client::ClientSettings;
 pub use node::{LaunchSettings, NodeSettings, SHUFFLE_SERVICE};
+pub use queues::{Assignments, QueueDocument, QueueEdit, QueueStore, STORE_KEY};
+pub use reload::{NodeRules, Reloaded, Reloader};
 pub use resource_manager::RmSettings;
 pub use rpc::RpcSettings;
+pub use topology::Topology;
 
 use creel_config::{Config, ConfigError, FromValue};
 use creel_model::Ratio;

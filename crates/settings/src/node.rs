@@ -2,18 +2,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_config::{Config, ConfigError};
-use creel_model::{Ratio, ResourceIndex, ResourceTypes, Resources};
+use creel_config::{Config, ConfigError, Environment};
+use creel_model::{Name, Ratio, ResourceIndex, ResourceTypes, Resources};
 use creel_node_core::{MemoryPolicy, Settings};
+use creel_rm_core::AccessPolicy;
 
 use crate::audit::{self, Role};
-use crate::{Endpoint, RpcSettings, parse_ratio, positive, resources};
+use crate::labels::{self, LabelProvider};
+use crate::{Endpoint, GroupSettings, RpcSettings, access, parse_ratio, positive, resources};
 
 pub const SHUFFLE_SERVICE: &str = "mapreduce_shuffle";
 
 const MIB: u64 = 1 << 20;
-const DEFAULT_MEMORY_MB: u64 = 8192;
-const DEFAULT_VCORES: u64 = 8;
+pub(crate) const DEFAULT_MEMORY_MB: u64 = 8192;
+pub(crate) const DEFAULT_VCORES: u64 = 8;
 const DEFAULT_MAX_UNPACKED_MB: u64 = 100 * 1024;
 
 /// How containers are started and stopped.
@@ -53,6 +55,10 @@ pub struct NodeSettings {
     pub monitor_interval: Option<Duration>,
     pub concurrent_fetches: usize,
     pub max_unpacked_bytes: u64,
+    pub label_provider: Option<LabelProvider>,
+    pub access: AccessPolicy,
+    pub groups: GroupSettings,
+    pub anonymous_user: Name,
 }
 
 fn key(name: &str) -> String {
@@ -60,7 +66,7 @@ fn key(name: &str) -> String {
 }
 
 impl NodeSettings {
-    pub const FILES: &[&str] = &[
+    const FILES: &[&str] = &[
         "core-site.xml",
         "mapred-site.xml",
         "yarn-site.xml",
@@ -68,9 +74,14 @@ impl NodeSettings {
         "node-resources.xml",
     ];
 
+    pub fn load(folder: &Path, environment: Environment) -> Result<Config, ConfigError> {
+        Config::load(folder, Self::FILES, environment)
+    }
+
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         audit::refuse_unsupported(config, Role::Node)?;
         let types = resources::read_types(config)?;
+        let access = access::read_access(config)?;
         let bind_host = config.get(&key("bind-host"))?;
         let address = Endpoint::read(config, &key("address"), 0, bind_host.as_ref())?;
         let seconds = |name| {
@@ -115,6 +126,10 @@ impl NodeSettings {
             monitor_interval: read_monitor_interval(config)?,
             concurrent_fetches: positive(config, &key("localizer.fetch.thread-count"))?,
             max_unpacked_bytes: max_unpacked_mb.saturating_mul(MIB),
+            label_provider: labels::read_provider(config)?,
+            groups: access::read_groups(config, access.is_enforced)?,
+            access,
+            anonymous_user: access::read_anonymous_user(config)?,
         })
     }
 }

@@ -1,13 +1,23 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_config::{Config, ConfigError};
+use creel_config::{Config, ConfigError, Environment};
+use creel_model::Name;
 use creel_rm_core::Settings;
 use creel_scheduler::QueueTree;
 
 use crate::audit::{self, Role};
-use crate::{Administration, Endpoint, RpcSettings, positive, queues, resources};
+use crate::labels::{self, LabelFiles};
+use crate::queues::store::QUEUE_FILE;
+use crate::{
+    Endpoint, GroupSettings, QueueDocument, QueueStore, Reloader, RpcSettings, STORE_KEY, Topology,
+    access, hosts, positive, queues, resources, topology,
+};
+
+/// The queues' file, or their store, is read after these.
+pub(crate) const SITE_FILES: &[&str] = &["core-site.xml", "yarn-site.xml", "resource-types.xml"];
+pub(crate) const MAX_PRIORITY: &str = "yarn.cluster.max-application-priority";
 
 #[derive(Clone, Debug)]
 pub struct RmSettings {
@@ -19,7 +29,15 @@ pub struct RmSettings {
     pub tracker: Endpoint,
     pub admin: Endpoint,
     pub web: Endpoint,
-    pub administration: Administration,
+    pub reloader: Reloader,
+    pub queue_store: QueueStore,
+    /// Present if the store allows edits.
+    pub queue_document: Option<QueueDocument>,
+    /// Present if labels are on.
+    pub label_files: Option<LabelFiles>,
+    pub topology: Topology,
+    pub groups: GroupSettings,
+    pub anonymous_user: Name,
     pub proxy_timeout: Duration,
     /// Without it, nothing outlives the process.
     pub state_file: Option<PathBuf>,
@@ -27,8 +45,20 @@ pub struct RmSettings {
 }
 
 impl RmSettings {
-    pub const FILES: &[&str] =
-        &["core-site.xml", "yarn-site.xml", "resource-types.xml", "capacity-scheduler.xml"];
+    pub fn load(folder: &Path, environment: Environment) -> Result<Config, ConfigError> {
+        let mut config = Config::load(folder, SITE_FILES, environment)?;
+        // A store that is refused is reported when the settings are read, with any other refusal.
+        match QueueStore::read(&config).map_or(Ok(None), |store| store.latest())? {
+            Some(edited) => {
+                let note =
+                    format!("the queues come from {}, not from {QUEUE_FILE}", edited.display());
+                config.warn(STORE_KEY, note);
+                config.add_file(&edited)?;
+            }
+            None => config.add_file(QUEUE_FILE.as_ref())?,
+        }
+        Ok(config)
+    }
 
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         audit::refuse_unsupported(config, Role::ResourceManager)?;
@@ -42,15 +72,26 @@ impl RmSettings {
                 bind_host.as_ref(),
             )
         };
+        let queue_store = QueueStore::read(config)?;
+        let queues = queues::read_tree(config, &core.rules)?;
+        queues::doubts::warn(config, &queues, core.access.is_enforced);
+        let needs_groups = core.access.is_enforced || !queues.policy().mapping.rules.is_empty();
+        hosts::read_patience(config)?;
         Ok(Self {
-            queues: Arc::new(queues::read_tree(config, &core.rules)?),
+            queues: Arc::new(queues),
+            reloader: Reloader::new(config, core.rules.clone(), needs_groups),
+            queue_document: queue_store.document(config)?,
+            queue_store,
+            label_files: LabelFiles::read(config, core.label_source)?,
+            topology: topology::read(config)?,
+            groups: access::read_groups(config, needs_groups)?,
+            anonymous_user: access::read_anonymous_user(config)?,
             core,
             rpc: RpcSettings::read(config)?,
             client: endpoint("address", 8032)?,
             scheduler: endpoint("scheduler.address", 8030)?,
             tracker: endpoint("resource-tracker.address", 8031)?,
             admin: endpoint("admin.address", 8033)?,
-            administration: Administration::read(config)?,
             web: endpoint("webapp.address", 8088)?,
             proxy_timeout: positive(config, "yarn.resourcemanager.proxy.connection.timeout")?,
             state_file: read_state_file(config)?,
@@ -76,7 +117,13 @@ fn read_core(config: &Config) -> Result<Settings, ConfigError> {
             .require("yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms")?,
         default_max_attempts,
         global_max_attempts: global_max_attempts.unwrap_or(default_max_attempts),
-        max_priority: config.require("yarn.cluster.max-application-priority")?,
+        max_priority: config.require(MAX_PRIORITY)?,
+        access: access::read_access(config)?,
+        label_source: labels::read_source(config)?,
+        hosts: hosts::read_lists(config, true)?,
+        node_sizes: hosts::read_sizes(config)?,
+        keeps_user_metrics: config.flag("yarn.scheduler.capacity.user-metrics.enable")?
+            == Some(true),
         max_completed_applications: config
             .require("yarn.resourcemanager.max-completed-applications")?,
         max_tags: config.require("yarn.resourcemanager.application.max-tags")?,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creel_model::{ResourceIndex, Resources};
-use creel_rm_core::{ApplicationState, AttemptState, EndState, NodeState};
+use creel_rm_core::{ApplicationState, EndState, NodeState, ResourceManager};
 
 use crate::jobs::Job;
 use crate::{Check, FAULTS_END, World};
@@ -26,6 +26,12 @@ impl World {
                 format!("{} is granted {booked:?}", node.info.id)
             })?;
         }
+        let report = core.queue_report(self.now);
+        let root = &report.rolled_up()[0].all;
+        let (counters, held) = (root.counters, root.total().used.containers);
+        ensure(counters.containers_granted - counters.containers_released == held, || {
+            format!("root holds {held} containers, and has counted {counters:?}")
+        })?;
         // By real processes, so this also says that no GPU has two owners.
         for node in &self.nodes {
             let running = node.processes.values().sum::<Resources>().with(ResourceIndex::VCORES, 0);
@@ -53,13 +59,24 @@ impl World {
         ensure(view.state != ApplicationState::Finished || job.tasks_left == 0, || {
             format!("{id} finished early")
         })?;
-        let is_waiting =
-            view.attempt.is_some_and(|attempt| attempt.state == AttemptState::Scheduled);
+        let Some(usage) = view.usage.filter(|usage| usage.total().pending.containers > 0) else {
+            return Ok(());
+        };
+        let has_reason = |core: &ResourceManager| {
+            let why = core.explain(self.now, id);
+            why.is_ok_and(|why| !why.waits.is_empty() && why.summary.starts_with("Waiting for"))
+        };
         // A change in the limit on masters is noticed only at the next sweep.
-        let is_about_to_start = view.usage.is_some_and(|usage| !usage.is_admitted);
-        ensure(!is_waiting || is_about_to_start || !view.diagnostics.is_empty(), || {
-            format!("{id} waits without a reason")
-        })
+        let has_started_after_sweep = || {
+            let mut core = self.manager.core.clone();
+            core.advance(self.now + core.scheduler().rules().heartbeat_interval);
+            let usage = core.scheduler().application_usage(id);
+            usage.is_none_or(|usage| usage.is_admitted) || has_reason(&core)
+        };
+        ensure(
+            has_reason(&self.manager.core) || (!usage.is_admitted && has_started_after_sweep()),
+            || format!("{id} waits without a reason"),
+        )
     }
 
     pub(crate) fn check_all_is_done(&self) -> Check {

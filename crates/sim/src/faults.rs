@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use creel_model::Caller;
+
 use crate::{Event, FAULTS_END, World};
 
 impl World {
@@ -38,7 +40,12 @@ impl World {
             }
             6 => {
                 let victim = self.jobs[self.rng.usize(..self.jobs.len())].submission.id;
-                let _ = self.manager.core.kill(self.now, victim, "operator", None);
+                let _ = self.manager.core.kill(
+                    self.now,
+                    victim,
+                    &Caller::without_groups("operator"),
+                    None,
+                );
                 "kills"
             }
             _ => {

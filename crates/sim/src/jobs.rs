@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use creel_model::{AttemptId, ContainerId, ExitStatus, Name, Resources, Timestamp};
+use creel_model::{AttemptId, Caller, ContainerId, ExitStatus, Name, Resources, Timestamp};
 use creel_rm_core::{
     AllocateReply, AllocateRequest, AttemptState, Durability, EndState, FinalStatus, Finish,
     MasterAddress, RmError, Submission,
@@ -77,8 +77,9 @@ impl Master {
 impl World {
     pub(crate) fn client_step(&mut self, index: usize) {
         let (job, core) = (&mut self.jobs[index], &mut self.manager.core);
+        let caller = Caller::without_groups(job.submission.user.clone());
         if job.accepted_at.is_none()
-            && core.submit(self.now, job.submission.clone(), Arc::default())
+            && core.submit(self.now, &caller, job.submission.clone(), Arc::default())
                 == Ok(Durability::Stored)
         {
             job.accepted_at = Some(self.now);

@@ -1,14 +1,17 @@
 //! The real cores on a virtual clock, with seeded faults. A seed reproduces a run exactly.
 //!
 //! A run has two halves. In the first, messages are lost, writes fail, and masters, nodes and the
-//! ResourceManager crash. In the second nothing goes wrong, and all work must finish.
+//! ResourceManager crash, while an operator changes queues, labels and nodes.
+//! In the second nothing goes wrong, and all work must finish.
 
 mod checks;
 mod faults;
 mod jobs;
 mod manager;
 mod nodes;
+mod operator;
 mod plan;
+mod queues;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -41,6 +44,7 @@ enum Event {
     Tick,
     Commit,
     Fault,
+    Operator,
     Heartbeat(usize),
     Fetched { node: usize, life: u32, slot: u64 },
     Exit { node: usize, container: ContainerId, code: i32 },
@@ -56,6 +60,7 @@ struct World {
     rng: Rng,
     agenda: BTreeMap<(Timestamp, u64), Event>,
     scheduled: u64,
+    plan: plan::Plan,
     manager: manager::Manager,
     nodes: Vec<nodes::SimNode>,
     jobs: Vec<jobs::Job>,
@@ -95,6 +100,7 @@ impl World {
             Event::Tick => self.after(500..501, Event::Tick),
             Event::Commit => self.commit_next(),
             Event::Fault => self.inject_fault(),
+            Event::Operator => self.operate()?,
             Event::Heartbeat(node) => self.heartbeat(node),
             Event::Fetched { node, life, slot } => self.finish_fetch(node, life, slot),
             Event::Exit { node, container, code } => self.exit(node, container, code),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use creel_model::{ApplicationId, AttemptId, Timestamp};
 use creel_rm_core::{
-    ApplicationRecord, AttemptRecord, Commit, Effect, MasterLaunch, ResourceManager, Settings,
-    Write,
+    ApplicationRecord, AttemptRecord, Commit, Effect, Labels, MasterLaunch, ResourceManager,
+    Settings, Write,
 };
 use creel_scheduler::QueueTree;
 
@@ -18,20 +18,24 @@ pub(crate) struct Manager {
     pub(crate) core: ResourceManager,
     pub(crate) epoch: u32,
     pub(crate) settings: Settings,
-    tree: Arc<QueueTree>,
+    /// These two are in the site's files, from which a restart reads them.
+    pub(crate) tree: Arc<QueueTree>,
+    pub(crate) labels: Labels,
     in_flight: VecDeque<Commit>,
     applications: BTreeMap<ApplicationId, ApplicationRecord>,
     attempts: BTreeMap<AttemptId, AttemptRecord>,
 }
 
 impl Manager {
-    pub(crate) fn new(settings: Settings, tree: Arc<QueueTree>) -> Self {
-        let core = ResourceManager::new(Timestamp(0), settings.clone(), Arc::clone(&tree), 0);
+    pub(crate) fn new(settings: Settings, tree: Arc<QueueTree>, labels: Labels) -> Self {
+        let mut core = ResourceManager::new(Timestamp(0), settings.clone(), Arc::clone(&tree), 0);
+        core.set_labels(labels.clone());
         Self {
             core,
             epoch: 0,
             settings,
             tree,
+            labels,
             in_flight: VecDeque::new(),
             applications: BTreeMap::new(),
             attempts: BTreeMap::new(),
@@ -70,7 +74,7 @@ impl World {
                         self.after(1..300, Event::Commit);
                     }
                     Effect::LaunchMaster(launch) => self.launch_master(&launch)?,
-                    Effect::Settled { .. } | Effect::Event(_) => {}
+                    Effect::Settled { .. } | Effect::Amended { .. } | Effect::Event(_) => {}
                 }
             }
         }
@@ -117,6 +121,7 @@ impl World {
             Arc::clone(&manager.tree),
             manager.epoch,
         );
+        manager.core.set_labels(manager.labels.clone());
         manager.core.recover(
             self.now,
             manager.applications.values().cloned().collect(),

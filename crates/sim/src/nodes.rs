@@ -10,7 +10,7 @@ use creel_node_core::{
     Unpack, Visibility,
 };
 use creel_rm_core::{
-    ContainerReport, GrantedContainer, Health, Heartbeat, HeartbeatReply, NodeInfo,
+    ContainerReport, Dismissal, GrantedContainer, Health, Heartbeat, HeartbeatReply, NodeInfo,
     NodeRegistration, Utilization,
 };
 
@@ -99,6 +99,7 @@ impl World {
                     rack: format!("/rack{}", index % 2).into(),
                     version: "".into(),
                 },
+                address: None,
                 capacity: node.core.capacity().clone(),
                 health,
                 containers: node.core.containers().map(|view| report(&view)).collect(),
@@ -123,7 +124,11 @@ impl World {
                 node.session = Some((epoch, reply.response_id));
                 node.obey(reply, &containers);
             }
-            Err(_) => node.session = None,
+            Err(Dismissal::RegisterAgain(_)) => node.session = None,
+            Err(Dismissal::ShutDown(_)) => {
+                node.crash();
+                self.count("decommissioned nodes");
+            }
         }
     }
 

@@ -4,19 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_model::{
-    ApplicationId, GPU, Name, Partition, Ratio, ResourceTypes, Resources, Timestamp, Unit,
-};
-use creel_rm_core::{Settings, Submission};
-use creel_scheduler::{
-    Ask, Calculator, Capacity, Claim, Ordering, QueueSpec, QueueTree, Rules, ShareSpec, TreeSpec,
-};
+use creel_model::{ApplicationId, GPU, Name, Partition, ResourceTypes, Resources, Timestamp, Unit};
+use creel_rm_core::{LabelSource, Labels, Settings, Submission};
+use creel_scheduler::{Ask, Calculator, Rules, Sharing};
 use fastrand::Rng;
 
 use crate::jobs::Job;
 use crate::manager::Manager;
 use crate::nodes::SimNode;
+use crate::queues::{self, LABELS, MAKERS};
 use crate::{Event, Summary, World};
+
+/// What the operator's changes keep to, and what is put back when they end.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) shape: u64,
+    pub(crate) leaves: Vec<Name>,
+    pub(crate) labels: Labels,
+}
 
 fn size(gib: u64, vcores: u64, gpus: u64) -> Resources {
     [gib * 1024, vcores, gpus].into_iter().collect()
@@ -27,21 +32,23 @@ pub(crate) fn world(seed: u64) -> World {
     let mut rng = Rng::with_seed(seed);
     let settings = settings(&mut rng);
     let has_gpus = settings.rules.calculator == Calculator::Dominant;
-    let spec = TreeSpec { root: queue(&mut rng, "root", Ratio::ONE, 2), ..Default::default() };
-    let tree =
-        Arc::new(QueueTree::build(&spec, &settings.rules).expect("the plan's shares add up"));
-    let leaves: Vec<Name> =
-        tree.iter().filter(|queue| queue.is_leaf).map(|queue| queue.path.clone()).collect();
-    let node_count = rng.usize(4..8);
-    let nodes = (0..node_count)
-        .map(|index| SimNode::new(index, size(16, 16, if has_gpus && index < 2 { 4 } else { 0 })));
+    let shape = rng.u64(..);
+    let tree = queues::tree(shape, &mut rng, &settings.rules);
+    let listed = tree.iter().filter(|queue| queue.is_leaf).map(|queue| queue.path.clone());
+    let made = MAKERS
+        .iter()
+        .flat_map(|parent| ["x", "y"].map(|name| format!("root.{parent}.{name}").into()));
+    let leaves: Vec<Name> = listed.chain(made).collect();
+    let (nodes, labels) = cluster(&mut rng, has_gpus);
+    let node_count = nodes.len();
     let mut world = World {
         now: Timestamp(0),
         agenda: BTreeMap::new(),
         scheduled: 0,
-        manager: Manager::new(settings, tree),
-        nodes: nodes.collect(),
+        manager: Manager::new(settings, Arc::new(tree), labels.clone()),
+        nodes,
         jobs: (0..rng.i32(5..20)).map(|number| job(&mut rng, number, &leaves, has_gpus)).collect(),
+        plan: Plan { shape, leaves, labels },
         masters: BTreeMap::new(),
         ever_launched: BTreeSet::new(),
         summary: Summary::default(),
@@ -49,6 +56,7 @@ pub(crate) fn world(seed: u64) -> World {
     };
     world.after(0..1, Event::Tick);
     world.after(1000..5000, Event::Fault);
+    world.after(1000..5000, Event::Operator);
     for node in 0..node_count {
         world.after(0..2000, Event::Heartbeat(node));
     }
@@ -78,40 +86,32 @@ fn settings(rng: &mut Rng) -> Settings {
         // A job that is refused because the only large node is down would prove nothing.
         nodes_join_within: Duration::MAX,
         global_max_attempts: 5,
+        max_priority: 2,
+        label_source: LabelSource::Administrators,
         ..Settings::new(rules)
     }
 }
 
-fn queue(rng: &mut Rng, name: &str, share: Ratio, levels_below: u32) -> QueueSpec {
-    let fraction = |fraction| Some(Capacity::Uniform(Claim::Fraction(fraction)));
-    let own = ShareSpec {
-        capacity: fraction(share),
-        maximum: fraction(Ratio::percent(rng.u64(60..=100))),
-        master_share: None,
-    };
-    let mut spec = QueueSpec {
-        name: name.to_owned(),
-        shares: [(Partition::DEFAULT, own)].into(),
-        ..Default::default()
-    };
-    if levels_below == 2 || (levels_below == 1 && rng.bool()) {
-        let weights: Vec<u64> = (0..rng.u8(1..4)).map(|_| rng.u64(1..5)).collect();
-        let share = |weight| Ratio::new(weight, weights.iter().sum());
-        let children = weights.iter().enumerate().map(|(index, weight)| {
-            queue(rng, &format!("{name}{index}"), share(*weight), levels_below - 1)
-        });
-        spec.children = children.collect();
-    } else {
-        spec.ordering = Some(if rng.bool() { Ordering::Fifo } else { Ordering::Fair });
-        spec.policy.user_factor = rng.bool().then(|| Ratio::whole(rng.u64(1..4)));
-        spec.policy.master_share = Ratio::percent(rng.u64(5..15));
-        spec.policy.max_parallel = rng.bool().then(|| rng.u32(1..4));
+/// The last two nodes have the labels.
+fn cluster(rng: &mut Rng, has_gpus: bool) -> (Vec<SimNode>, Labels) {
+    let plain =
+        |index| SimNode::new(index, size(16, 16, if has_gpus && index < 2 { 4 } else { 0 }));
+    let mut nodes: Vec<_> = (0..rng.usize(4..7)).map(plain).collect();
+    let mut labels = Labels::default();
+    for (label, sharing) in [(LABELS[1], Sharing::Exclusive), (LABELS[2], Sharing::Shared)] {
+        let node = SimNode::new(nodes.len(), size(48, 48, 0));
+        labels.kinds.insert(Partition::named(label), sharing);
+        labels.nodes.insert(node.id.clone(), Partition::named(label));
+        nodes.push(node);
     }
-    spec
+    (nodes, labels)
 }
 
 fn job(rng: &mut Rng, number: i32, leaves: &[Name], has_gpus: bool) -> Job {
+    let label = LABELS[rng.usize(..6).saturating_sub(3)];
+    let has_gpus = has_gpus && label.is_empty();
     let submission = Submission {
+        partition: (!label.is_empty()).then(|| Partition::named(label)),
         queue: leaves[rng.usize(..leaves.len())].to_string(),
         master: (rng.u8(..5) > 0).then(|| vec![Ask::anywhere(0, size(1, 1, 0), 1)]),
         max_attempts: Some(rng.u32(1..6)),

@@ -45,7 +45,16 @@ impl Format {
         self.encode(xml_root, &WithoutNulls(body))
     }
 
-    pub(crate) fn under_root(self, root: &str, body: &impl Serialize) -> Response {
+    /// The field by which Java's binding tells which subclass a document is of.
+    pub fn subtype(self, name: Option<&str>) -> Value {
+        let schema = name.map(|_| "http://www.w3.org/2001/XMLSchema-instance");
+        match self {
+            Self::Json => serde_json::json!({"type": name}),
+            Self::Xml => serde_json::json!({"@xmlns:xsi": schema, "@xsi:type": name}),
+        }
+    }
+
+    pub fn under_root(self, root: &str, body: &impl Serialize) -> Response {
         match self {
             Self::Json => self.encode(root, &BTreeMap::from([(root, body)])),
             Self::Xml => self.encode(root, body),

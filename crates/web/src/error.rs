@@ -45,6 +45,14 @@ impl WebError {
         Self::new(StatusCode::NOT_FOUND, "org.apache.hadoop.yarn.webapp.NotFoundException", message)
     }
 
+    pub fn forbidden(message: impl Display) -> Self {
+        Self::new(
+            StatusCode::FORBIDDEN,
+            "org.apache.hadoop.yarn.webapp.ForbiddenException",
+            message,
+        )
+    }
+
     pub fn failed(status: StatusCode, message: impl Display) -> Self {
         Self::new(status, "java.io.IOException", message)
     }

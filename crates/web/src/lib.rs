@@ -1,7 +1,10 @@
 //! HTTP as Hadoop's daemons speak it: JSON or XML on request, and errors as Java exceptions.
 
+mod body;
+mod caller;
 mod document;
 mod error;
+pub mod jmx;
 pub mod output;
 mod shapes;
 mod value;
@@ -10,17 +13,18 @@ pub mod why;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Body;
 use hyper::server::conn::http1;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
+pub use body::{Body, Field};
+pub use caller::{named_user, refuse_other_origins, user_parameter};
 pub use document::{Format, Query};
 pub use error::{WebError, WebResult, parse_id};
 pub use shapes::{Entries, ResourceInfo, Versions, container_log_url};
-pub use value::{Listing, float, merged};
+pub use value::{Listing, Nested, float, merged};
 
 const MAX_CONNECTIONS: usize = 10_000;
 const HEADER_TIMEOUT: Duration = Duration::from_mins(1);
@@ -44,7 +48,7 @@ pub async fn serve(listener: TcpListener, routes: Router) {
 }
 
 /// Follows no redirect, and uses no proxy.
-pub type HttpClient = hyper_util::client::legacy::Client<HttpConnector, Body>;
+pub type HttpClient = hyper_util::client::legacy::Client<HttpConnector, axum::body::Body>;
 
 pub fn http_client() -> HttpClient {
     let mut connector = HttpConnector::new();

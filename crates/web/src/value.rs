@@ -71,3 +71,48 @@ impl Serialize for Item {
         WithoutNulls(&self.0).serialize(serializer)
     }
 }
+
+/// A tree of documents, each with its children under `{outer: {inner: [...]}}`. As in a
+/// [`Listing`], each is described only as it is written.
+#[derive(Clone, Copy)]
+pub struct Nested<'a, T> {
+    top: T,
+    names: [&'static str; 2],
+    describe: &'a dyn Fn(T) -> Value,
+    children: &'a dyn Fn(T) -> Vec<T>,
+}
+
+impl<'a, T> Nested<'a, T> {
+    pub fn new(
+        top: T,
+        names: [&'static str; 2],
+        describe: &'a dyn Fn(T) -> Value,
+        children: &'a dyn Fn(T) -> Vec<T>,
+    ) -> Self {
+        Self { top, names, describe, children }
+    }
+}
+
+impl<T: std::fmt::Debug> std::fmt::Debug for Nested<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Nested").field(&self.top).finish()
+    }
+}
+
+impl<T: Copy> Serialize for Nested<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (own, [outer, inner]) = ((self.describe)(self.top), self.names);
+        let mut map = serializer.serialize_map(None)?;
+        for (name, value) in
+            own.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
+            map.serialize_entry(name, &WithoutNulls(value))?;
+        }
+        let below: Vec<_> =
+            (self.children)(self.top).into_iter().map(|top| Self { top, ..*self }).collect();
+        if !below.is_empty() {
+            map.serialize_entry(outer, &std::collections::BTreeMap::from([(inner, below)]))?;
+        }
+        map.end()
+    }
+}

@@ -71,6 +71,7 @@ impl<T> Reading<T> {
             Standing::Unknown { suggestion } => {
                 Finding::Unknown(suggestion.map(|key| format!("did you mean {key}?")))
             }
+            Standing::UnusedTemplate { .. } => Finding::Unknown(Some(standing.to_string())),
             Standing::UnlistedQueue { queue } => {
                 Finding::Unknown(Some(format!("{queue} is not listed in its parent's queues")))
             }

@@ -13,7 +13,7 @@ use creel_settings::{NodeSettings, RmSettings};
 use serde::Serialize;
 
 use crate::arguments::{CheckOptions, Daemon};
-use crate::daemons::load_config;
+use crate::daemons::{Loader, load_config};
 
 /// Fields may be added, and none may change.
 #[derive(Debug, Serialize)]
@@ -44,7 +44,7 @@ impl<T> Reading<T> {
     /// Goes on past guarded keys, so that one run shows them all, and the rest as well.
     fn new(
         folder: &Path,
-        files: &[&str],
+        load: Loader,
         role: Role,
         read: fn(&Config) -> Result<T, ConfigError>,
     ) -> Self {
@@ -54,7 +54,7 @@ impl<T> Reading<T> {
             settings: None,
             verdict: Verdict::default(),
         };
-        let outcome = load_config(folder, files).and_then(|config| {
+        let outcome = load_config(folder, load).and_then(|config| {
             let config = reading.config.insert(config);
             for (key, refusal) in audit::refusals(config, role) {
                 reading.verdict.refusals.push(refusal.to_string());
@@ -74,8 +74,8 @@ impl<T> Reading<T> {
 }
 
 pub(crate) fn check(folder: &Path, options: &CheckOptions) -> anyhow::Result<u8> {
-    let manager = Reading::new(folder, RmSettings::FILES, Role::ResourceManager, RmSettings::read);
-    let node = Reading::new(folder, NodeSettings::FILES, Role::Node, NodeSettings::read);
+    let manager = Reading::new(folder, RmSettings::load, Role::ResourceManager, RmSettings::read);
+    let node = Reading::new(folder, NodeSettings::load, Role::Node, NodeSettings::read);
     let read = manager.config.as_ref().zip(manager.settings.as_ref());
     let report = Report {
         queues: read

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use creel_config::Config;
 use creel_model::{Partition, Ratio, Resources};
-use creel_scheduler::{Shares, partition_property};
+use creel_scheduler::{Shares, partition_property, queue_key};
 use creel_settings::RmSettings;
 use serde::Serialize;
 
@@ -35,11 +35,7 @@ pub(super) fn describe(config: &Config, settings: &RmSettings) -> Vec<QueueShare
         let percent = |shares: &[Ratio]| Shares::dominant(shares, &no_nodes, rules).to_percent();
         for queue in tree.iter().filter(|queue| queue.labels.admits(label)) {
             let written = |name| {
-                let key = format!(
-                    "yarn.scheduler.capacity.{}.{}",
-                    queue.path,
-                    partition_property(label, name)
-                );
+                let key = queue_key(&queue.path, &partition_property(label, name));
                 config.get::<String>(&key).ok().flatten()
             };
             let lineage = || tree.lineage(queue.id);

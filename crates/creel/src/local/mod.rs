@@ -80,7 +80,7 @@ impl LocalCluster {
             .context("no folder")?;
         let site = Site::create(&std::path::absolute(folder)?, shape.gpus, temporary.is_none())?;
 
-        let config = site.load(RmSettings::FILES)?;
+        let config = site.load(RmSettings::load)?;
         let server = creel_rm::Server::open(RmSettings::read(&config)?)?;
         if temporary.is_none() {
             report_queue_warnings(&config);
@@ -106,7 +106,7 @@ impl LocalCluster {
     }
 
     async fn start_nodes(&mut self, count: u32) -> anyhow::Result<()> {
-        let mut config = self.site.load(NodeSettings::FILES)?;
+        let mut config = self.site.load(NodeSettings::load)?;
         for number in 1..=count {
             self.site.individualize_node(&mut config, number);
             let server = creel_node::Server::open(NodeSettings::read(&config)?)?;

@@ -150,7 +150,7 @@ impl Site {
         config.set("yarn.nodemanager.log-dirs", Some(&self.path(&format!("logs/node-{number}"))));
     }
 
-    pub(super) fn load(&self, files: &[&str]) -> anyhow::Result<Config> {
+    pub(super) fn load(&self, load: crate::daemons::Loader) -> anyhow::Result<Config> {
         let mut environment = Environment::of_this_process();
         let variables = &mut environment.variables;
         variables.insert("HADOOP_CONF_DIR".to_owned(), self.config_folder.display().to_string());
@@ -165,7 +165,7 @@ impl Site {
         {
             variables.insert("JAVA_HOME".to_owned(), home.display().to_string());
         }
-        Ok(Config::load(&self.config_folder, files, environment)?)
+        Ok(load(&self.config_folder, environment)?)
     }
 }
 

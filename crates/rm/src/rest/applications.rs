@@ -12,8 +12,9 @@ use creel_web::{
 };
 use serde_json::{Value, json};
 
+use super::callers::Reader;
 use super::{Shared, pick};
-use crate::Daemon;
+use crate::{Daemon, times};
 
 /// The fields that `deSelects` can leave out.
 const OPTIONAL_FIELDS: [&str; 5] = [
@@ -26,13 +27,10 @@ const OPTIONAL_FIELDS: [&str; 5] = [
 
 /// When an application's lifetime ends, and in how many seconds.
 pub(crate) fn lifetime(view: &ApplicationView) -> (String, i64) {
-    let expiry = view
-        .record
-        .expires_at
-        .and_then(|at| Some((at, jiff::Timestamp::from_millisecond(at.0).ok()?)));
-    let Some((at, instant)) = expiry else { return ("UNLIMITED".to_owned(), -1) };
+    let expiry = view.record.expires_at.and_then(|at| Some((at, times::format(at)?)));
+    let Some((at, written)) = expiry else { return ("UNLIMITED".to_owned(), -1) };
     let remaining = if view.record.ending.is_some() { 0 } else { at.since(view.as_of).as_secs() };
-    (instant.strftime("%Y-%m-%dT%H:%M:%S%.3f+0000").to_string(), to_i64(remaining))
+    (written, to_i64(remaining))
 }
 
 fn describe(daemon: &Daemon, view: &ApplicationView, left_out: &[&str]) -> Value {
@@ -165,40 +163,39 @@ fn read_left_out(query: &Query) -> Result<Vec<&'static str>, WebError> {
         .map_err(WebError::bad_request)
 }
 
-pub(super) async fn list(State(daemon): Shared, format: Format, query: Query) -> WebResult {
+pub(super) async fn list(
+    State(daemon): Shared,
+    format: Format,
+    Reader(caller): Reader,
+    query: Query,
+) -> WebResult {
     let (filter, left_out) = (read_filter(&query)?, read_left_out(&query)?);
-    let views = daemon
-        .owner
-        .call(move |core, now| core.applications(now, &filter))
-        .await?
-        .map_err(WebError::bad_request)?;
-    Ok(format
-        .listed("apps", &Listing::new("app", &views, |view| describe(&daemon, view, &left_out))))
-}
-
-async fn find(daemon: &Daemon, id: &str) -> Result<ApplicationView, WebError> {
-    let id = parse_id(id)?;
-    daemon
-        .owner
-        .call(move |core, now| core.application(now, id))
-        .await?
-        .map_err(WebError::not_found)
+    let turn = daemon.reading_turn().await?;
+    let views = daemon.applications(caller, filter).await?;
+    let answer = turn.run(move || {
+        format
+            .listed("apps", &Listing::new("app", &views, |view| describe(&daemon, view, &left_out)))
+    });
+    Ok(answer.await?)
 }
 
 pub(super) async fn one(
     State(daemon): Shared,
     format: Format,
+    Reader(caller): Reader,
     query: Query,
     Path(id): Path<String>,
 ) -> WebResult {
-    Ok(format
-        .wrapped("app", &describe(&daemon, &find(&daemon, &id).await?, &read_left_out(&query)?)))
+    let view = daemon.application(caller, parse_id(&id)?).await?;
+    Ok(format.wrapped("app", &describe(&daemon, &view, &read_left_out(&query)?)))
 }
 
 pub(super) async fn state(
     State(daemon): Shared,
     format: Format,
+    Reader(caller): Reader,
     Path(id): Path<String>,
 ) -> WebResult {
-    Ok(format.bare("appstate", &json!({"state": find(&daemon, &id).await?.state.name()})))
+    let view = daemon.application(caller, parse_id(&id)?).await?;
+    Ok(format.bare("appstate", &json!({"state": view.state.name()})))
 }

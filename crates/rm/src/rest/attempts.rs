@@ -7,6 +7,7 @@ use creel_web::{Entries, Format, WebError, WebResult, container_log_url, parse_i
 use serde_json::{Value, json};
 
 use super::Shared;
+use super::callers::Reader;
 use crate::links::UNKNOWN;
 
 fn describe_attempt(view: &AttemptView, user: &str, blacklist: &[Name]) -> Value {
@@ -70,14 +71,15 @@ fn attempt_in(application: &str, attempt: &str) -> Result<AttemptId, WebError> {
 pub(super) async fn list(
     State(daemon): Shared,
     format: Format,
+    Reader(caller): Reader,
     Path(id): Path<String>,
 ) -> WebResult {
     let id = parse_id(&id)?;
-    let found = daemon.owner.call(move |core, _| {
+    let found = daemon.view(caller, id, move |core, _| {
         let blacklist: Vec<Name> = core.scheduler().blacklist(id).cloned().collect();
         core.user_of(id).and_then(|user| Ok((user, core.attempts(id)?, blacklist)))
     });
-    let (user, views, blacklist) = found.await?.map_err(WebError::not_found)?;
+    let (user, views, blacklist) = found.await?;
     let attempts: Vec<_> =
         views.iter().map(|view| describe_attempt(view, &user, &blacklist)).collect();
     Ok(format.wrapped("appAttempts", &json!({"appAttempt": attempts})))
@@ -86,11 +88,11 @@ pub(super) async fn list(
 pub(super) async fn one(
     State(daemon): Shared,
     format: Format,
+    Reader(caller): Reader,
     Path((application, attempt)): Path<(String, String)>,
 ) -> WebResult {
     let id = attempt_in(&application, &attempt)?;
-    let view =
-        daemon.owner.call(move |core, _| core.attempt(id)).await?.map_err(WebError::not_found)?;
+    let view = daemon.view(caller, id.application, move |core, _| core.attempt(id)).await?;
     let (tracking_url, original_url) = daemon.links.tracking(&view);
     let (record, address) = (&view.record, view.address.as_ref());
     let detail = json!({
@@ -111,13 +113,14 @@ pub(super) async fn one(
 pub(super) async fn containers(
     State(daemon): Shared,
     format: Format,
+    Reader(caller): Reader,
     Path((application, attempt)): Path<(String, String)>,
 ) -> WebResult {
     let id = attempt_in(&application, &attempt)?;
-    let found = daemon.owner.call(move |core, now| {
+    let found = daemon.view(caller, id.application, move |core, now| {
         core.containers(id).and_then(|held| Ok((held, core.user_of(id.application)?, now)))
     });
-    let (held, user, now) = found.await?.map_err(WebError::not_found)?;
+    let (held, user, now) = found.await?;
     let containers: Vec<_> = held
         .iter()
         .map(|container| describe_container(container, &user, now, daemon.types()))
@@ -128,6 +131,7 @@ pub(super) async fn containers(
 pub(super) async fn container(
     State(daemon): Shared,
     format: Format,
+    Reader(caller): Reader,
     Path((application, attempt, container)): Path<(String, String, String)>,
 ) -> WebResult {
     let (attempt, id): (_, ContainerId) =
@@ -137,9 +141,9 @@ pub(super) async fn container(
             "{id} is not a container of {application}"
         )));
     }
-    let found = daemon.owner.call(move |core, now| {
+    let found = daemon.view(caller, id.application(), move |core, now| {
         core.container(id).and_then(|held| Ok((held, core.user_of(id.application())?, now)))
     });
-    let (held, user, now) = found.await?.map_err(WebError::not_found)?;
+    let (held, user, now) = found.await?;
     Ok(format.wrapped("container", &describe_container(&held, &user, now, daemon.types())))
 }

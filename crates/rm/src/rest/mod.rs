@@ -2,24 +2,25 @@
 
 mod applications;
 mod attempts;
+mod callers;
 mod cluster;
 mod nodes;
+mod queue_edits;
+mod scheduler;
 mod why;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Path;
-use axum::http::StatusCode;
 use axum::response::Redirect;
-use axum::routing::get;
+use axum::routing::{get, post};
 use creel_model::ApplicationId;
 use creel_web::{WebError, parse_id};
 
 pub(crate) use applications::lifetime;
 
-use crate::owner::Stopping;
-use crate::{Daemon, proxy};
+use crate::{Daemon, jmx, proxy};
 
 type Shared = axum::extract::State<Arc<Daemon>>;
 
@@ -28,6 +29,11 @@ pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
         ("", get(cluster::info)),
         ("/info", get(cluster::info)),
         ("/metrics", get(cluster::metrics)),
+        ("/scheduler", get(scheduler::scheduler)),
+        ("/scheduler-conf", get(queue_edits::show).put(queue_edits::edit)),
+        ("/scheduler-conf/validate", post(queue_edits::validate)),
+        ("/scheduler-conf/version", get(queue_edits::version)),
+        ("/scheduler-conf/format", get(queue_edits::forget)),
         ("/nodes", get(nodes::list)),
         ("/nodes/{node}", get(nodes::one)),
         ("/apps", get(applications::list)),
@@ -39,7 +45,8 @@ pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
         ("/apps/{app}/appattempts/{attempt}/containers/{container}", get(attempts::container)),
     ];
     // Hadoop takes each path with or without a last slash, and tools use both.
-    let mut api = Router::new().route(creel_web::why::ROUTE, get(why::why));
+    let mut api =
+        Router::new().route(creel_web::why::ROUTE, get(why::why)).route("/jmx", get(jmx::beans));
     for (path, handler) in table {
         api = api
             .route(&format!("/ws/v1/cluster{path}/"), handler.clone())
@@ -56,12 +63,6 @@ pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
         .route("/cluster", all)
         .route("/cluster/app/{app}", one);
     WebError::cover(api.with_state(Arc::clone(daemon)).merge(pages).merge(proxy::routes(daemon)))
-}
-
-impl From<Stopping> for WebError {
-    fn from(stopping: Stopping) -> Self {
-        Self::failed(StatusCode::SERVICE_UNAVAILABLE, stopping)
-    }
 }
 
 /// Picks the known values among some names, in any case. Hadoop has states that we are never in.

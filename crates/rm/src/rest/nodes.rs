@@ -8,7 +8,8 @@ use super::{Shared, pick};
 
 fn describe(view: &NodeView, types: &ResourceTypes) -> Value {
     let NodeView { info, state, capacity, used, utilization, .. } = view;
-    let available = if state.is_usable() { capacity.minus(used) } else { Resources::zero() };
+    let available =
+        if *state == NodeState::Running { capacity.minus(used) } else { Resources::zero() };
     let (node, containers) = (utilization.node, utilization.containers);
     json!({
         "rack": info.rack,
@@ -49,7 +50,7 @@ fn describe(view: &NodeView, types: &ResourceTypes) -> Value {
 
 pub(super) async fn list(State(daemon): Shared, format: Format, query: Query) -> WebResult {
     let names = query.list("states");
-    let unused = ["NEW", "REBOOTED", "DECOMMISSIONING", "DECOMMISSIONED"];
+    let unused = ["NEW", "REBOOTED"];
     let states = pick(&names, &NodeState::ALL, NodeState::name, &unused)
         .map_err(WebError::illegal_argument)?;
     let views = daemon

@@ -6,14 +6,18 @@ use creel_model::{ResourceTypes, Resources};
 use creel_rm_core::{BindingLimit, Wait};
 use creel_scheduler::{QueueTree, Reason};
 use creel_web::why::{self, Amounts};
-use creel_web::{Format, WebError, WebResult, parse_id};
+use creel_web::{Format, WebResult, parse_id};
 
 use super::Shared;
+use super::callers::Reader;
 
-pub(super) async fn why(State(daemon): Shared, Path(id): Path<String>) -> WebResult {
+pub(super) async fn why(
+    State(daemon): Shared,
+    Reader(caller): Reader,
+    Path(id): Path<String>,
+) -> WebResult {
     let id = parse_id(&id)?;
-    let explanation = daemon.owner.call(move |core, now| core.explain(now, id)).await?;
-    let explanation = explanation.map_err(WebError::not_found)?;
+    let explanation = daemon.view(caller, id, move |core, now| core.explain(now, id)).await?;
     let names = Names { types: daemon.types(), tree: &explanation.tree };
     let document = why::Why {
         application: id.to_string(),

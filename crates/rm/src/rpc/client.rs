@@ -12,7 +12,7 @@ use prost::Message;
 
 use super::messages::{node_report, node_state_message};
 use super::reports::{application_report, attempt_report, container_report, state_message};
-use super::{Reply, queues, refused};
+use super::{Reply, amend, labels, queues};
 use crate::{Daemon, submission};
 
 pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, User> {
@@ -30,6 +30,12 @@ pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, User> {
         .on(proto::GetClusterNodes, get_cluster_nodes)
         .on(proto::GetQueueInfo, queues::get_queue_info)
         .on(proto::GetQueueUserAcls, queues::get_queue_user_acls)
+        .on(proto::MoveApplicationAcrossQueues, amend::move_application)
+        .on(proto::UpdateApplicationPriority, amend::update_priority)
+        .on(proto::UpdateApplicationTimeouts, amend::update_timeouts)
+        .on(proto::GetClusterNodeLabels, labels::cluster_labels)
+        .on(proto::GetNodeToLabels, labels::by_node)
+        .on(proto::GetLabelsToNodes, labels::by_label)
         .on(proto::GetResourceTypeInfo, |daemon, _, _| async move {
             Ok(proto::GetAllResourceTypeInfoResponse {
                 resource_type_info: proto::ResourceTypeInfo::list(daemon.types()),
@@ -67,13 +73,13 @@ async fn submit_application(
         .application_submission_context
         .ok_or(Malformed::Missing("application_submission_context"))?;
     submission::check_new(&context)?;
-    let submission = submission::read(&context, user.name, daemon.types())?;
+    let submission = submission::read(&context, user.name.clone(), daemon.types())?;
+    let caller = daemon.groups.caller(user.name).await;
     let (id, context) = (submission.id, context.encode_to_vec().into());
     let stored = daemon
         .owner
-        .commit(id, |core, now| core.submit(now, submission, context))
-        .await?
-        .map_err(refused)?;
+        .commit(id, move |core, now| core.submit(now, &caller, submission, context))
+        .await?;
     stored.map_err(|why| {
         RemoteError::yarn(format_args!(
             "{id} was not accepted, because it could not be stored: {why}"
@@ -89,11 +95,11 @@ async fn force_kill_application(
 ) -> Reply<proto::KillApplicationResponse> {
     let id: ApplicationId = required(request.application_id, "application_id")?;
     let why = request.diagnostics.filter(|why| !why.is_empty());
+    let caller = daemon.caller(user.name).await;
     let stored = daemon
         .owner
-        .commit(id, move |core, now| core.kill(now, id, &user.name, why.as_deref()))
-        .await?
-        .map_err(refused)?;
+        .commit(id, move |core, now| core.kill(now, id, &caller, why.as_deref()))
+        .await?;
     Ok(proto::KillApplicationResponse { is_kill_completed: Some(stored.is_ok()) })
 }
 
@@ -103,8 +109,7 @@ async fn get_application_report(
     request: proto::GetApplicationReportRequest,
 ) -> Reply<proto::GetApplicationReportResponse> {
     let id = required(request.application_id, "application_id")?;
-    let view =
-        daemon.owner.call(move |core, now| core.application(now, id)).await?.map_err(refused)?;
+    let view = daemon.application(daemon.caller(user.name.clone()).await, id).await?;
     Ok(proto::GetApplicationReportResponse {
         application_report: Some(application_report(&daemon, &view, &user.name)),
     })
@@ -141,11 +146,7 @@ async fn get_applications(
         finished: range(request.finish_begin, request.finish_end),
         limit: request.limit.map(|limit| usize::try_from(limit).unwrap_or(0)),
     };
-    let views = daemon
-        .owner
-        .call(move |core, now| core.applications(now, &filter))
-        .await?
-        .map_err(refused)?;
+    let views = daemon.applications(daemon.caller(user.name.clone()).await, filter).await?;
     Ok(proto::GetApplicationsResponse {
         applications: views
             .iter()
@@ -156,11 +157,12 @@ async fn get_applications(
 
 async fn get_attempt_report(
     daemon: Arc<Daemon>,
-    _: User,
+    user: User,
     request: proto::GetApplicationAttemptReportRequest,
 ) -> Reply<proto::GetApplicationAttemptReportResponse> {
-    let id = required(request.application_attempt_id, "application_attempt_id")?;
-    let view = daemon.owner.call(move |core, _| core.attempt(id)).await?.map_err(refused)?;
+    let id: AttemptId = required(request.application_attempt_id, "application_attempt_id")?;
+    let caller = daemon.caller(user.name).await;
+    let view = daemon.view(caller, id.application, move |core, _| core.attempt(id)).await?;
     Ok(proto::GetApplicationAttemptReportResponse {
         application_attempt_report: Some(attempt_report(&daemon, &view)),
     })
@@ -168,11 +170,12 @@ async fn get_attempt_report(
 
 async fn get_attempts(
     daemon: Arc<Daemon>,
-    _: User,
+    user: User,
     request: proto::GetApplicationAttemptsRequest,
 ) -> Reply<proto::GetApplicationAttemptsResponse> {
     let id = required(request.application_id, "application_id")?;
-    let views = daemon.owner.call(move |core, _| core.attempts(id)).await?.map_err(refused)?;
+    let views =
+        daemon.view(daemon.caller(user.name).await, id, move |core, _| core.attempts(id)).await?;
     Ok(proto::GetApplicationAttemptsResponse {
         application_attempts: views.iter().map(|view| attempt_report(&daemon, view)).collect(),
     })
@@ -180,14 +183,14 @@ async fn get_attempts(
 
 async fn get_container_report(
     daemon: Arc<Daemon>,
-    _: User,
+    user: User,
     request: proto::GetContainerReportRequest,
 ) -> Reply<proto::GetContainerReportResponse> {
     let id: ContainerId = required(request.container_id, "container_id")?;
-    let found = daemon
-        .owner
-        .call(move |core, _| Ok((core.container(id)?, core.user_of(id.application())?)));
-    let (container, user) = found.await?.map_err(refused)?;
+    let found = daemon.view(daemon.caller(user.name).await, id.application(), move |core, _| {
+        Ok((core.container(id)?, core.user_of(id.application())?))
+    });
+    let (container, user) = found.await?;
     Ok(proto::GetContainerReportResponse {
         container_report: Some(container_report(&container, &user, daemon.types())),
     })
@@ -195,13 +198,14 @@ async fn get_container_report(
 
 async fn get_containers(
     daemon: Arc<Daemon>,
-    _: User,
+    user: User,
     request: proto::GetContainersRequest,
 ) -> Reply<proto::GetContainersResponse> {
     let id: AttemptId = required(request.application_attempt_id, "application_attempt_id")?;
-    let found =
-        daemon.owner.call(move |core, _| Ok((core.containers(id)?, core.user_of(id.application)?)));
-    let (containers, user) = found.await?.map_err(refused)?;
+    let found = daemon.view(daemon.caller(user.name).await, id.application, move |core, _| {
+        Ok((core.containers(id)?, core.user_of(id.application)?))
+    });
+    let (containers, user) = found.await?;
     Ok(proto::GetContainersResponse {
         containers: containers
             .iter()
@@ -223,8 +227,8 @@ async fn get_cluster_metrics(
         num_unhealthy_nms: count(NodeState::Unhealthy),
         num_lost_nms: count(NodeState::Lost),
         num_shutdown_nms: count(NodeState::Shutdown),
-        num_decommissioning_nms: Some(0),
-        num_decommissioned_nms: Some(0),
+        num_decommissioning_nms: count(NodeState::Decommissioning),
+        num_decommissioned_nms: count(NodeState::Decommissioned),
         num_rebooted_nms: Some(0),
     };
     Ok(proto::GetClusterMetricsResponse { cluster_metrics: Some(metrics) })

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use creel_ipc::{Access, RemoteError, Service, exception};
 use creel_model::{AttemptId, Name, ResourceTypes};
 use creel_proto::{self as proto, NodeUpdateType, SchedulerResourceType, to_i32};
-use creel_rm_core::{AllocateRequest, Finish, MasterAddress, NodeView};
+use creel_rm_core::{AllocateRequest, Finish, MasterAddress, NodeState, NodeView};
 use creel_scheduler::Calculator;
 
+use super::Reply;
 use super::messages::{final_status, node_report};
-use super::{Reply, refused};
 use crate::Daemon;
 use crate::submission::{acl_list, read_ask, read_place};
 
@@ -47,9 +47,8 @@ async fn register(
     let tracking_url = url(request.tracking_url.as_deref());
     let welcome = daemon
         .owner
-        .call(move |core, now| core.register_master(now, attempt, address, tracking_url))
-        .await?
-        .map_err(refused)?;
+        .try_call(move |core, now| core.register_master(now, attempt, address, tracking_url))
+        .await?;
     let counted = match daemon.settings.core.rules.calculator {
         Calculator::Memory => &[SchedulerResourceType::Memory][..],
         Calculator::Dominant => &[SchedulerResourceType::Memory, SchedulerResourceType::Cpu],
@@ -103,14 +102,13 @@ async fn allocate(
     request: proto::AllocateRequest,
 ) -> Reply<proto::AllocateResponse> {
     let wishes = read_allocate(&request, daemon.types())?;
-    let reply = daemon
-        .owner
-        .call(move |core, now| core.allocate(now, attempt, wishes))
-        .await?
-        .map_err(refused)?;
+    let reply = daemon.owner.try_call(move |core, now| core.allocate(now, attempt, wishes)).await?;
     let node_update = |node: &NodeView| {
-        let kind =
-            if node.state.is_usable() { NodeUpdateType::Usable } else { NodeUpdateType::Unusable };
+        let kind = match node.state {
+            NodeState::Running => NodeUpdateType::Usable,
+            NodeState::Decommissioning => NodeUpdateType::Decommissioning,
+            _ => NodeUpdateType::Unusable,
+        };
         proto::NodeReport {
             node_update_type: Some(kind.into()),
             ..node_report(node, daemon.types())
@@ -156,7 +154,5 @@ async fn finish(
     let stored = daemon
         .owner
         .commit(attempt.application, move |core, now| core.finish_master(now, attempt, finish));
-    Ok(proto::FinishApplicationMasterResponse {
-        is_unregistered: Some(stored.await?.map_err(refused)?.is_ok()),
-    })
+    Ok(proto::FinishApplicationMasterResponse { is_unregistered: Some(stored.await?.is_ok()) })
 }

@@ -2,7 +2,9 @@
 
 use creel_model::ResourceTypes;
 use creel_proto::{self as proto, to_i32, to_i64};
-use creel_rm_core::{FinalStatus, GrantedContainer, NodeState, NodeView, ResourceSeconds, Usage};
+use creel_rm_core::{
+    FinalStatus, GrantedContainer, NodeState, NodeView, Patience, ResourceSeconds, Usage,
+};
 
 /// Without its token.
 pub(crate) fn container_message(
@@ -49,6 +51,8 @@ pub(crate) fn node_state_message(state: NodeState) -> proto::NodeState {
     match state {
         NodeState::Running => proto::NodeState::Running,
         NodeState::Unhealthy => proto::NodeState::Unhealthy,
+        NodeState::Decommissioning => proto::NodeState::Decommissioning,
+        NodeState::Decommissioned => proto::NodeState::Decommissioned,
         NodeState::Lost => proto::NodeState::Lost,
         NodeState::Shutdown => proto::NodeState::Shutdown,
     }
@@ -78,7 +82,10 @@ pub(crate) fn node_report(node: &NodeView, types: &ResourceTypes) -> proto::Node
             .collect(),
         containers_utilization: utilization(node.utilization.containers),
         node_utilization: utilization(node.utilization.node),
-        decommissioning_timeout: None,
+        decommissioning_timeout: match node.patience {
+            Some(Patience::For(patience)) => u32::try_from(patience.as_secs()).ok(),
+            Some(Patience::Endless) | None => None,
+        },
         node_update_type: None,
     }
 }

@@ -6,13 +6,13 @@ use creel_ipc::{Access, Service};
 use creel_model::{ContainerExit, ExitStatus, NodeId, Timestamp, keep_tail};
 use creel_proto::{self as proto, ContainerState, Malformed, NodeAction, required, to_i64};
 use creel_rm_core::{
-    ContainerReport, Health, Heartbeat, NodeInfo, NodeRegistration, Usage, Utilization,
+    ContainerReport, Dismissal, Health, Heartbeat, NodeInfo, NodeRegistration, ResourceManager,
+    Usage, Utilization,
 };
 
 use super::Reply;
 use crate::Daemon;
 
-const DEFAULT_RACK: &str = "/default-rack";
 const MAX_HEALTH_REPORT_BYTES: usize = 8 * 1024;
 const MAX_VERSION_BYTES: usize = 256;
 
@@ -49,6 +49,18 @@ fn read_status(status: &proto::ContainerStatus) -> Result<ContainerReport, Malfo
     Ok(ContainerReport { id: required(status.container_id, "container_id")?, exit: status.exit() })
 }
 
+/// Whether the node's word on its label is taken, and if not, why. Both are absent if it said none.
+fn take_label(
+    core: &mut ResourceManager,
+    id: &NodeId,
+    reported: Option<proto::NodeLabels>,
+) -> (Option<bool>, Option<String>) {
+    let Some(reported) = reported else { return (None, None) };
+    let names: Vec<_> = reported.node_labels.iter().map(|label| label.name().to_owned()).collect();
+    let refusal = core.report_label(id, &names).err();
+    (Some(refusal.is_none()), refusal.map(|why| format!("The node's label is not in use: {why}")))
+}
+
 async fn register(
     daemon: Arc<Daemon>,
     (): (),
@@ -61,11 +73,12 @@ async fn register(
             "node {id} offers {name:?}, which cannot be used until it is added to yarn.resource-types in resource-types.xml"
         );
     }
+    let location = daemon.racks.locate(&id.host).await;
     let info = NodeInfo {
-        id,
+        id: id.clone(),
         http_port: u16::try_from(request.http_port())
             .map_err(|_| Malformed::Port(request.http_port()))?,
-        rack: DEFAULT_RACK.into(),
+        rack: location.rack,
         version: keep_tail(request.nm_version().to_owned(), MAX_VERSION_BYTES).into(),
     };
     let containers =
@@ -78,21 +91,35 @@ async fn register(
     let health = read_health(request.node_status.and_then(|status| status.node_health_status));
     let verdict = match offered.to_model(daemon.types()) {
         Ok(capacity) => {
-            let registration =
-                NodeRegistration { info, capacity, health, containers, applications };
-            daemon.owner.call(|core, now| core.register_node(now, registration)).await?
+            let registration = NodeRegistration {
+                info,
+                address: location.address,
+                capacity,
+                health,
+                containers,
+                applications,
+            };
+            let register = move |core: &mut ResourceManager, now| {
+                core.register_node(now, registration)
+                    .map(|()| take_label(core, &id, request.node_labels))
+            };
+            daemon.owner.call(register).await?
         }
         Err(why) => Err(format!("node {}: {why}", info.id)),
     };
     Ok(match verdict {
-        Ok(()) => proto::RegisterNodeManagerResponse {
-            container_token_master_key: Some(daemon.tokens.container_key.to_message()),
-            nm_token_master_key: Some(daemon.tokens.node_key.to_message()),
-            node_action: Some(NodeAction::Normal.into()),
-            rm_identifier: Some(daemon.tokens.rm_identifier),
-            rm_version: Some(proto::HADOOP_VERSION.to_owned()),
-            ..Default::default()
-        },
+        Ok((are_node_labels_accepted_by_rm, diagnostics_message)) => {
+            proto::RegisterNodeManagerResponse {
+                are_node_labels_accepted_by_rm,
+                diagnostics_message,
+                container_token_master_key: Some(daemon.tokens.container_key.to_message()),
+                nm_token_master_key: Some(daemon.tokens.node_key.to_message()),
+                node_action: Some(NodeAction::Normal.into()),
+                rm_identifier: Some(daemon.tokens.rm_identifier),
+                rm_version: Some(proto::HADOOP_VERSION.to_owned()),
+                ..Default::default()
+            }
+        }
         Err(why) => {
             tracing::warn!("refusing a node: {why}");
             let node_action = Some(NodeAction::Shutdown.into());
@@ -121,22 +148,44 @@ async fn heartbeat(
             containers: read_usage(status.containers_utilization),
         },
     };
-    Ok(match daemon.owner.call(|core, now| core.heartbeat(now, beat)).await? {
-        Ok(reply) => proto::NodeHeartbeatResponse {
-            response_id: Some(reply.response_id),
-            node_action: Some(NodeAction::Normal.into()),
-            containers_to_cleanup: reply.stop.into_iter().map(Into::into).collect(),
-            applications_to_cleanup: reply.ended_applications.into_iter().map(Into::into).collect(),
-            containers_to_be_removed_from_nm: reply.forget.into_iter().map(Into::into).collect(),
-            next_heart_beat_interval: Some(to_i64(
-                daemon.settings.core.rules.heartbeat_interval.as_millis(),
-            )),
-            ..Default::default()
-        },
-        Err(why) => {
-            let node_action = Some(NodeAction::Resync.into());
+    let outcome = daemon.owner.call(|core, now| {
+        let label = take_label(core, &beat.node, request.node_labels);
+        core.heartbeat(now, beat).map(|reply| (reply, label))
+    });
+    Ok(match outcome.await? {
+        Ok((reply, (are_node_labels_accepted_by_rm, diagnostics_message))) => {
             proto::NodeHeartbeatResponse {
-                node_action,
+                are_node_labels_accepted_by_rm,
+                diagnostics_message,
+                resource: reply
+                    .capacity
+                    .map(|size| proto::Resource::from_model(&size, daemon.types())),
+                response_id: Some(reply.response_id),
+                node_action: Some(NodeAction::Normal.into()),
+                containers_to_cleanup: reply.stop.into_iter().map(Into::into).collect(),
+                applications_to_cleanup: reply
+                    .ended_applications
+                    .into_iter()
+                    .map(Into::into)
+                    .collect(),
+                containers_to_be_removed_from_nm: reply
+                    .forget
+                    .into_iter()
+                    .map(Into::into)
+                    .collect(),
+                next_heart_beat_interval: Some(to_i64(
+                    daemon.settings.core.rules.heartbeat_interval.as_millis(),
+                )),
+                ..Default::default()
+            }
+        }
+        Err(dismissal) => {
+            let (action, why) = match dismissal {
+                Dismissal::RegisterAgain(why) => (NodeAction::Resync, why),
+                Dismissal::ShutDown(why) => (NodeAction::Shutdown, why),
+            };
+            proto::NodeHeartbeatResponse {
+                node_action: Some(action.into()),
                 diagnostics_message: Some(why),
                 ..Default::default()
             }

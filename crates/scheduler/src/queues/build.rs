@@ -1,210 +1,160 @@
 //! The one validator. Whatever it accepts, a daemon can start with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use creel_model::{Name, Partition, Resources};
+use creel_model::{Name, Partition};
 
-use super::{
-    LabelAccess, Ordering, Queue, QueueId, QueueSpec, QueueState, QueueTree, TreeSpec, siblings,
-};
+use super::creation::Taken;
+use super::inherit::resolve;
+use super::{Origin, Queue, QueueId, QueueSpec, QueueTree, TreeSpec, queue_key, siblings};
 use crate::Rules;
+
+pub const MAX_QUEUES: usize = 100_000;
+const MAX_LABELS: usize = 1000;
+/// Every queue has figures for every label.
+const MAX_QUEUES_TIMES_LABELS: usize = 2_000_000;
 
 /// What is wrong, and at which property of which queue.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("queue {queue}: {problem}")]
 pub struct QueueError {
     pub queue: Name,
-    /// The key that is at fault, after `yarn.scheduler.capacity.`.
+    /// The key that is at fault.
     pub key: String,
     pub problem: String,
 }
 
 impl QueueError {
-    pub(super) fn new(queue: &Name, property: &str, problem: impl Into<String>) -> Self {
-        Self { queue: queue.clone(), key: format!("{queue}.{property}"), problem: problem.into() }
+    pub fn new(queue: &Name, property: &str, problem: impl Into<String>) -> Self {
+        Self { queue: queue.clone(), key: queue_key(queue, property), problem: problem.into() }
     }
 }
 
-/// The name of a property that is set for each partition.
-pub fn partition_property(partition: &Partition, property: &str) -> String {
-    if partition.is_default() {
-        property.to_owned()
-    } else {
-        format!("accessible-node-labels.{}.{property}", partition.label())
+pub fn check_label_count(queues: usize, labels: usize) -> Result<(), String> {
+    let limit = MAX_LABELS.min(MAX_QUEUES_TIMES_LABELS / queues.max(1));
+    if labels <= limit {
+        return Ok(());
     }
+    Err(format!("that makes {labels} labels, and the limit beside {queues} queues is {limit}"))
 }
+
+/// By parent's path: the names of the children to make, and whether each is a leaf.
+type Wanted<'a> = BTreeMap<&'a str, Vec<(&'a str, bool)>>;
 
 impl QueueTree {
-    pub fn build(spec: &TreeSpec, rules: &Rules) -> Result<Self, QueueError> {
-        let mut tree = Self {
-            queues: Vec::new(),
-            by_path: BTreeMap::new(),
-            by_name: BTreeMap::new(),
-            policy: spec.policy.clone(),
-        };
-        tree.add(&spec.root, None, rules)?;
+    pub fn build(spec: TreeSpec, rules: &Rules) -> Result<Self, QueueError> {
+        let tree = Self::assemble(&Arc::new(spec), rules, &Wanted::new())?;
         let root = &tree[QueueId::ROOT];
         if root.is_leaf {
             return Err(QueueError::new(&root.path, "queues", "it needs at least one child"));
         }
+        check_label_count(tree.queues.len(), tree.named_labels.len())
+            .map_err(|problem| QueueError::new(&root.path, "accessible-node-labels", problem))?;
+        for queue in tree.iter() {
+            check_templates(queue, rules)?;
+            if tree.policy().is_strict {
+                siblings::check(&tree, queue, rules)?;
+            }
+        }
+        tree.check_mapping()?;
+        Ok(tree)
+    }
+
+    /// The listed queues, and those of these leaves that their parents can make. Where capacity
+    /// runs out, the earlier ones have it.
+    pub fn with_created(&self, leaves: &[Name]) -> Result<Self, QueueError> {
+        let (mut wanted, mut seen) = (Wanted::new(), BTreeSet::new());
+        for leaf in leaves.iter().filter(|leaf| self.leaf_for(leaf).is_ok()) {
+            let mut path: &str = leaf;
+            while let Some((parent, name)) = path.rsplit_once('.')
+                && seen.insert(path)
+            {
+                wanted.entry(parent).or_default().push((name, path.len() == leaf.len()));
+                path = parent;
+            }
+        }
+        Self::assemble(&self.spec, &self.rules, &wanted)
+    }
+
+    fn assemble(
+        spec: &Arc<TreeSpec>,
+        rules: &Rules,
+        wanted: &Wanted<'_>,
+    ) -> Result<Self, QueueError> {
+        let mut tree = Self {
+            queues: Vec::new(),
+            by_path: BTreeMap::new(),
+            by_name: BTreeMap::new(),
+            named_labels: BTreeSet::new(),
+            spec: Arc::clone(spec),
+            rules: rules.clone(),
+        };
+        let root = resolve(QueueId::ROOT, "root", &spec.root, None, rules)?;
+        tree.add(root, &spec.root.children, wanted)?;
         Ok(tree)
     }
 
     fn add(
         &mut self,
-        spec: &QueueSpec,
-        parent: Option<QueueId>,
-        rules: &Rules,
-    ) -> Result<QueueId, QueueError> {
-        let id = QueueId(self.queues.len());
-        let queue = resolve(id, spec, parent.map(|parent| &self[parent]), rules)?;
-        if let (Some(_), Some(parent)) = (self.by_path.insert(queue.path.clone(), id), parent) {
-            return Err(QueueError::new(
-                &self[parent].path,
-                "queues",
-                format!("{} is listed twice", spec.name),
-            ));
+        queue: Queue,
+        listed: &[QueueSpec],
+        wanted: &Wanted<'_>,
+    ) -> Result<(), QueueError> {
+        let (id, creation) = (queue.id, queue.creation.clone());
+        if let (Some(_), Some(parent)) = (self.by_path.insert(queue.path.clone(), id), queue.parent)
+        {
+            let problem = format!("{} is listed twice", queue.name());
+            return Err(QueueError::new(&self[parent].path, "queues", problem));
         }
-        self.by_name.entry(spec.name.clone()).or_default().push(id);
+        self.by_name.entry(queue.name().to_owned()).or_default().push(id);
+        let labels = queue.shares.keys().filter(|partition| **partition != Partition::DEFAULT);
+        self.named_labels.extend(labels.cloned());
         self.queues.push(queue);
-        for child in &spec.children {
-            let child = self.add(child, Some(id), rules)?;
-            self.queues[id.0].children.push(child);
+
+        let names: BTreeSet<&str> = listed.iter().map(|child| child.name.as_str()).collect();
+        let unlisted = wanted.get(&*self[id].path).into_iter().flatten();
+        let created =
+            unlisted.filter(|(name, _)| !names.contains(name)).filter_map(|(name, is_leaf)| {
+                Some((*name, creation.as_ref()?.spec_for(name, *is_leaf)?))
+            });
+        let is_rationed = creation.as_ref().is_some_and(|creation| creation.is_legacy());
+        let mut taken = Taken::default();
+        for (name, spec) in listed.iter().map(|child| (child.name.as_str(), child)).chain(created) {
+            let next = QueueId(self.queues.len());
+            let mut child = resolve(next, name, spec, Some(&self[id]), &self.rules)?;
+            if is_rationed {
+                taken.serve(&self[id], &mut child);
+            }
+            self.queues[id.0].children.push(next);
+            self.add(child, &spec.children, wanted)?;
         }
-        if self.policy.is_strict {
-            siblings::check(self, &self[id], spec.allows_zero_sum, rules)?;
-        }
-        Ok(id)
+        Ok(())
+    }
+
+    /// The leaves that were made on demand.
+    pub fn created(&self) -> impl Iterator<Item = &Queue> {
+        self.iter().filter(|queue| queue.is_leaf && queue.origin != Origin::Listed)
     }
 }
 
-fn resolve(
-    id: QueueId,
-    spec: &QueueSpec,
-    parent: Option<&Queue>,
-    rules: &Rules,
-) -> Result<Queue, QueueError> {
-    let path: Name = match parent {
-        Some(parent) => format!("{}.{}", parent.path, spec.name).into(),
-        None => "root".into(),
-    };
-    let is_leaf = spec.children.is_empty();
-    let labels = labels(&path, spec, parent)?;
-    let mut user_weights = parent.map(|parent| parent.user_weights.clone()).unwrap_or_default();
-    user_weights.extend(spec.user_weights.clone());
-    Ok(Queue {
-        id,
-        parent: parent.map(|parent| parent.id),
-        children: Vec::new(),
-        is_leaf,
-        shares: spec.shares.clone(),
-        state: state(&path, spec, parent)?,
-        default_label: default_label(&path, spec, parent, &labels, is_leaf)?,
-        labels,
-        largest_container: largest_container(&path, spec, parent, rules)?,
-        ordering: ordering(&path, spec, parent, is_leaf)?,
-        user_weights,
-        policy: spec.policy.clone(),
-        path,
-    })
-}
-
-fn state(path: &Name, spec: &QueueSpec, parent: Option<&Queue>) -> Result<QueueState, QueueError> {
-    let inherited = parent.map_or(QueueState::Running, |parent| parent.state);
-    match (spec.state, inherited) {
-        (Some(QueueState::Running), QueueState::Stopped) => {
-            Err(QueueError::new(path, "state", "it cannot be RUNNING while its parent is STOPPED"))
+/// A fault in a template is found now, not by the first user to need it.
+fn check_templates(parent: &Queue, rules: &Rules) -> Result<(), QueueError> {
+    let Some(creation) = &parent.creation else { return Ok(()) };
+    let named = creation.by_name.iter().map(|(name, template)| (name.as_str(), template));
+    for (name, template) in named.chain([("*", &creation.usual)]) {
+        let made = |spec| {
+            resolve(parent.id, name, spec, Some(parent), rules).map_err(|error| QueueError {
+                key: queue_key(&parent.path, &format!("{}.enabled", creation.property())),
+                ..error
+            })
+        };
+        // Some keys suit only a leaf or only a parent, such as the orderings.
+        let as_parent = template.parent.as_ref().and_then(|spec| made(spec).ok());
+        if name == "*" || as_parent.is_none() {
+            made(&template.leaf)?;
         }
-        (own, _) => Ok(own.unwrap_or(inherited)),
+        as_parent.map_or(Ok(()), |queue| check_templates(&queue, rules))?;
     }
-}
-
-fn labels(
-    path: &Name,
-    spec: &QueueSpec,
-    parent: Option<&Queue>,
-) -> Result<LabelAccess, QueueError> {
-    let Some(parent) = parent else { return Ok(LabelAccess::All) };
-    let own = spec.labels.as_ref().unwrap_or(&parent.labels);
-    let beyond_parent = match own {
-        LabelAccess::All => (parent.labels != LabelAccess::All).then_some("*"),
-        LabelAccess::Only(labels) => {
-            labels.iter().find(|label| !parent.labels.admits(label)).map(Partition::label)
-        }
-    };
-    match beyond_parent {
-        Some(label) => {
-            let problem =
-                format!("it lists the label {label}, which {} cannot access", parent.path);
-            Err(QueueError::new(path, "accessible-node-labels", problem))
-        }
-        None => Ok(own.clone()),
-    }
-}
-
-fn default_label(
-    path: &Name,
-    spec: &QueueSpec,
-    parent: Option<&Queue>,
-    labels: &LabelAccess,
-    is_leaf: bool,
-) -> Result<Option<Partition>, QueueError> {
-    match &spec.default_label {
-        Some(label) if is_leaf && !labels.admits(label) => {
-            let problem = format!("it cannot access its default label, {}", label.label());
-            Err(QueueError::new(path, "default-node-label-expression", problem))
-        }
-        Some(label) => Ok(Some(label.clone())),
-        None => Ok(parent
-            .filter(|parent| parent.labels == *labels)
-            .and_then(|parent| parent.default_label.clone())),
-    }
-}
-
-fn largest_container(
-    path: &Name,
-    spec: &QueueSpec,
-    parent: Option<&Queue>,
-    rules: &Rules,
-) -> Result<Resources, QueueError> {
-    let inherited = parent.map_or(&rules.maximum, |parent| &parent.largest_container).clone();
-    let own = spec
-        .largest_container
-        .iter()
-        .fold(inherited, |size, (index, amount)| size.with(*index, *amount));
-    let (bound, relation) = if !own.fits_in(&rules.maximum) {
-        (&rules.maximum, "above the cluster's maximum")
-    } else if own.memory_mb() == 0 {
-        (&rules.minimum, "below the cluster's minimum")
-    } else {
-        return Ok(own);
-    };
-    let (own, bound) = (rules.types.describe(&own), rules.types.describe(bound));
-    Err(QueueError::new(
-        path,
-        "maximum-allocation",
-        format!("its largest container, {own}, is {relation}, {bound}"),
-    ))
-}
-
-fn ordering(
-    path: &Name,
-    spec: &QueueSpec,
-    parent: Option<&Queue>,
-    is_leaf: bool,
-) -> Result<Ordering, QueueError> {
-    use Ordering::{Fair, Fifo, PriorityUtilization, Utilization};
-    match (spec.ordering, is_leaf) {
-        (None, true) => Ok(Fifo),
-        (None, false) => Ok(parent.map_or(Utilization, |parent| parent.ordering)),
-        (Some(own @ (Fifo | Fair)), true)
-        | (Some(own @ (Utilization | PriorityUtilization)), false) => Ok(own),
-        (Some(_), true) => {
-            Err(QueueError::new(path, "ordering-policy", "a leaf's policy must be fifo or fair"))
-        }
-        (Some(_), false) => {
-            let problem = "a parent's policy must be utilization or priority-utilization";
-            Err(QueueError::new(path, "ordering-policy", problem))
-        }
-    }
+    Ok(())
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use creel_model::{Partition, Ratio, ResourceIndex, Resources};
 
-use super::build::partition_property;
-use super::{Capacity, Claim, Queue, QueueError, QueueTree};
+use super::{Capacity, Claim, Queue, QueueError, QueueTree, partition_property, queue_key};
 use crate::Rules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,12 +74,7 @@ struct Family<'a> {
     children: Vec<&'a Queue>,
 }
 
-pub(super) fn check(
-    tree: &QueueTree,
-    parent: &Queue,
-    allows_zero_sum: bool,
-    rules: &Rules,
-) -> Result<(), QueueError> {
+pub(super) fn check(tree: &QueueTree, parent: &Queue, rules: &Rules) -> Result<(), QueueError> {
     check_absolute_maximum(parent, rules)?;
     let family =
         Family { parent, children: parent.children.iter().map(|child| &tree[*child]).collect() };
@@ -95,9 +89,9 @@ pub(super) fn check(
     partitions.insert(&Partition::DEFAULT);
     match family.mode()? {
         CapacityMode::Weight => Ok(()),
-        CapacityMode::Percentage => partitions
-            .into_iter()
-            .try_for_each(|partition| family.check_sum(partition, allows_zero_sum)),
+        CapacityMode::Percentage => {
+            partitions.into_iter().try_for_each(|partition| family.check_sum(partition))
+        }
         CapacityMode::Absolute => {
             partitions.into_iter().try_for_each(|partition| family.check_fit(partition, rules))
         }
@@ -150,14 +144,15 @@ impl Family<'_> {
         Ok(mode)
     }
 
-    fn check_sum(&self, partition: &Partition, allows_zero_sum: bool) -> Result<(), QueueError> {
+    fn check_sum(&self, partition: &Partition) -> Result<(), QueueError> {
         let tolerance = Ratio::new(5, 10_000);
         let sum: Ratio =
             self.children.iter().map(|child| child.capacity(partition).fraction()).sum();
         let is_whole = sum + tolerance >= Ratio::ONE && sum <= Ratio::ONE + tolerance;
         let is_zero = sum <= tolerance;
         let own = self.parent.capacity(partition).fraction();
-        let may_be_either = allows_zero_sum || self.parent.mode() != CapacityMode::Percentage;
+        let may_be_either =
+            self.parent.allows_zero_sum || self.parent.mode() != CapacityMode::Percentage;
         let wanted = match (is_whole, is_zero) {
             (true, _) if may_be_either || !own.is_zero() => return Ok(()),
             (_, true) if may_be_either || own <= tolerance => return Ok(()),
@@ -173,7 +168,7 @@ impl Family<'_> {
             "the values of {property} for its children add up to {} ({terms}), and must add up to {wanted}",
             sum.to_percent()
         );
-        let key = format!("{}.{property}", self.children[0].path);
+        let key = queue_key(&self.children[0].path, &property);
         Err(QueueError { queue: self.parent.path.clone(), key, problem })
     }
 

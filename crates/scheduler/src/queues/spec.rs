@@ -1,8 +1,12 @@
 //! Queues as a site wrote them. `None` means not set: inherited, or the default.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use creel_model::{Name, Partition, Ratio, ResourceIndex};
+
+use super::{AccessSpec, Creation, Lifetimes, Mapping, Origin};
 
 /// A claim on one resource of the parent's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +112,13 @@ impl Default for Policy {
     }
 }
 
+/// From whom a queue's containers are safe, where preemption is on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shelter<Flag = bool> {
+    pub from_other_queues: Flag,
+    pub from_own_queue: Flag,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueSpec {
     pub name: String,
@@ -121,6 +132,11 @@ pub struct QueueSpec {
     pub user_weights: BTreeMap<Name, Ratio>,
     pub allows_zero_sum: bool,
     pub policy: Policy,
+    pub access: AccessSpec,
+    pub lifetimes: Lifetimes,
+    pub shelter: Shelter<Option<bool>>,
+    pub creation: Option<Arc<Creation>>,
+    pub origin: Origin,
 }
 
 /// How long an ask waits for the hosts that it prefers, in Hadoop's unit of missed offers.
@@ -142,6 +158,13 @@ pub struct TreePolicy {
     pub max_parallel_per_user: Option<u32>,
     pub max_parallel_by_user: BTreeMap<Name, u32>,
     pub locality_delay: LocalityDelay,
+    pub mapping: Mapping,
+    /// How long a queue that was made on demand may stay empty.
+    pub idle_queue_expiry: Duration,
+    pub preempts: bool,
+    pub preempts_within_queues: bool,
+    /// Queues that the file stops, listed or not, and that a refresh may therefore remove.
+    pub retired: BTreeSet<Name>,
 }
 
 impl Default for TreePolicy {
@@ -153,6 +176,11 @@ impl Default for TreePolicy {
             max_parallel_per_user: None,
             max_parallel_by_user: BTreeMap::new(),
             locality_delay: LocalityDelay { host: Some(40), rack: None },
+            mapping: Mapping::default(),
+            idle_queue_expiry: Duration::from_mins(5),
+            preempts: false,
+            preempts_within_queues: false,
+            retired: BTreeSet::new(),
         }
     }
 }

@@ -1,9 +1,14 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
+use std::sync::Arc;
 
 use creel_model::{Name, Partition, Ratio, Resources};
 
-use super::{Capacity, LabelAccess, Ordering, Policy, QueueState, ShareSpec, TreePolicy};
+use super::{
+    Access, Capacity, Creation, LabelAccess, Lifetimes, Ordering, Origin, Policy, QueueState,
+    ShareSpec, Shelter, TreePolicy, TreeSpec,
+};
+use crate::Rules;
 
 /// A queue's place in one tree. A parent comes before its children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +38,14 @@ pub struct Queue {
     pub ordering: Ordering,
     pub user_weights: BTreeMap<Name, Ratio>,
     pub policy: Policy,
+    pub allows_zero_sum: bool,
+    pub access: Arc<Access>,
+    pub lifetimes: Lifetimes,
+    pub shelter: Shelter,
+    pub creation: Option<Arc<Creation>>,
+    pub origin: Origin,
+    /// Its parent had none left of what the template gives.
+    pub awaits_capacity: bool,
 }
 
 impl Queue {
@@ -69,7 +82,9 @@ pub struct QueueTree {
     pub(super) queues: Vec<Queue>,
     pub(super) by_path: BTreeMap<Name, QueueId>,
     pub(super) by_name: BTreeMap<String, Vec<QueueId>>,
-    pub(super) policy: TreePolicy,
+    pub(super) named_labels: BTreeSet<Partition>,
+    pub(super) spec: Arc<TreeSpec>,
+    pub(super) rules: Rules,
 }
 
 impl QueueTree {
@@ -79,7 +94,32 @@ impl QueueTree {
     }
 
     pub fn policy(&self) -> &TreePolicy {
-        &self.policy
+        &self.spec.policy
+    }
+
+    /// Those that it was checked against.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// The labels that any queue has a key for, whether or not the cluster has them.
+    pub fn named_labels(&self) -> &BTreeSet<Partition> {
+        &self.named_labels
+    }
+
+    /// The queue at a full path, or the closest above it.
+    pub fn find_or_ancestor(&self, path: &str) -> &Queue {
+        let mut paths = std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0));
+        &self[paths.find_map(|path| self.by_path.get(path).copied()).unwrap_or(QueueId::ROOT)]
+    }
+
+    /// A queue's own shelter, and that which comes of preemption being off.
+    pub fn shelter(&self, queue: &Queue) -> Shelter {
+        let (policy, own) = (self.policy(), queue.shelter);
+        let from_other_queues = !policy.preempts || own.from_other_queues;
+        let from_own_queue =
+            from_other_queues || !policy.preempts_within_queues || own.from_own_queue;
+        Shelter { from_other_queues, from_own_queue }
     }
 
     /// Finds a queue by its path, or by its own name if no other queue has that name.

@@ -32,7 +32,6 @@ pub(super) const GUARDS: &[Guard] = &[
     guard("hadoop.security.authorization", OFF, "service ACLs", DAEMONS),
     guard("hadoop.http.authentication.type", &["simple"], "authentication on HTTP", DAEMONS),
     guard("yarn.http.policy", &["HTTP_ONLY"], "TLS", DAEMONS),
-    guard("yarn.acl.enable", OFF, "ACLs", DAEMONS),
     guard(
         "yarn.authorization-provider",
         &["*.ConfiguredYarnAuthorizer"],
@@ -46,13 +45,11 @@ pub(super) const GUARDS: &[Guard] = &[
         "the Fair Scheduler or any other but the Capacity Scheduler",
         RM,
     ),
-    guard("yarn.resourcemanager.nodes.include-path", &[], "a list of permitted nodes", RM),
-    guard("yarn.scheduler.capacity.queue-mappings", &[], "queue mappings", RM),
-    guard("yarn.scheduler.capacity.mapping-rule-json*", &[], "queue mappings", RM),
     guard(
-        "yarn.scheduler.configuration.store.class",
-        &["file"],
-        "a queue store other than the file",
+        "yarn.scheduler.configuration.mutation.acl-policy.class",
+        // The other lets queues' administrators edit too, so doing without it is no downgrade.
+        &["*.DefaultConfigurationMutationACLPolicy", "*.QueueAdminConfigurationMutationACLPolicy"],
+        "a site's own policy on who may edit queues",
         RM,
     ),
     guard(
@@ -87,6 +84,10 @@ pub(super) const IRRELEVANT: &[&str] = &[
     "*.pool-size",
     "yarn.resourcemanager.connect.*",
     "yarn.resourcemanager.container.liveness-monitor.interval-ms",
+    "yarn.resourcemanager.decommissioning-nodes-watcher.poll-interval-secs",
+    "net.topology.script.number.args",
+    // An ask is always tried on every node, whatever it has reserved.
+    "yarn.scheduler.capacity.reservations-continue-look-all-nodes",
     "yarn.scheduler.capacity.per-node-heartbeat.*",
     "yarn.scheduler.capacity.schedule-asynchronously.*",
     "yarn.nodemanager.aux-services.mapreduce*shuffle.class",

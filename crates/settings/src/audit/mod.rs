@@ -50,8 +50,17 @@ pub fn refusals(config: &Config, role: Role) -> Vec<(String, ConfigError)> {
     refusals
 }
 
+pub(crate) fn is_queue_property(name: &str) -> bool {
+    catalog::QUEUE_PROPERTIES.iter().any(|pattern| matches(pattern, name))
+}
+
 /// Call it once the role's settings have been read.
 pub fn warnings(config: &Config, role: Role) -> Vec<String> {
+    warn_of_unread(config, role);
+    config.take_warnings()
+}
+
+pub(crate) fn warn_of_unread(config: &Config, role: Role) {
     let auditor = Auditor::new(config, role);
     for key in config.keys_under("") {
         match auditor.standing(key) {
@@ -59,5 +68,4 @@ pub fn warnings(config: &Config, role: Role) -> Vec<String> {
             standing => config.warn(key, standing),
         }
     }
-    config.take_warnings()
 }

@@ -5,12 +5,20 @@ use std::fmt;
 
 use creel_config::Config;
 
-use super::{Role, catalog, matches};
-use crate::queues::PREFIX;
+use creel_scheduler::KEY_PREFIX as PREFIX;
+
+use super::{Role, catalog, is_queue_property, matches};
 
 const KNOWN_KEYS: &str = include_str!("known-keys.txt");
 /// The most slips that a suggestion corrects.
 const MAX_EDITS: usize = 2;
+/// How the keys of queues made on demand begin, and the switch that each needs.
+const TEMPLATES: [(&str, &str); 4] = [
+    ("leaf-queue-template.", "auto-create-child-queue.enabled"),
+    ("auto-queue-creation-v2.template.", "auto-queue-creation-v2.enabled"),
+    ("auto-queue-creation-v2.leaf-template.", "auto-queue-creation-v2.enabled"),
+    ("auto-queue-creation-v2.parent-template.", "auto-queue-creation-v2.enabled"),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -21,6 +29,10 @@ pub enum Standing {
     Unsupported,
     Unknown {
         suggestion: Option<String>,
+    },
+    /// It is for queues that its queue does not make.
+    UnusedTemplate {
+        switch: &'static str,
     },
     /// It is for a queue that its parent does not list.
     UnlistedQueue {
@@ -41,6 +53,9 @@ impl fmt::Display for Standing {
             }
             Self::Unknown { suggestion: Some(key) } => {
                 write!(f, "this setting is unknown, so it has no effect; did you mean {key}?")
+            }
+            Self::UnusedTemplate { switch } => {
+                write!(f, "no queue is made from this template; see {switch}")
             }
             Self::UnlistedQueue { queue } => {
                 write!(f, "{queue} is not listed in its parent's queues, so this has no effect")
@@ -126,12 +141,23 @@ impl<'a> Auditor<'a> {
         let (path, property) =
             splits().take_while(|(path, _)| self.queues.contains(*path)).last()?;
         let properties = || catalog::QUEUE_PROPERTIES.iter().copied();
-        let is_property = |name: &str| properties().any(|pattern| matches(pattern, name));
-        if is_property(property) {
+        let in_template = TEMPLATES.iter().find_map(|(start, switch)| {
+            Some((key.split_once(&format!(".{start}"))?, start, *switch))
+        });
+        if let Some(((owner, name), start, switch)) = in_template {
+            if is_queue_property(name) {
+                return Some(Standing::UnusedTemplate { switch });
+            }
+            let meant = closest(name, properties(), MAX_EDITS);
+            let suggestion = meant.map(|meant| format!("{PREFIX}{owner}.{start}{meant}"));
+            return Some(Standing::Unknown { suggestion });
+        }
+        if is_queue_property(property) {
             return Some(Standing::Unsupported);
         }
         // `b.capacity` is two edits from `capacity`, and is not a slip.
-        let unlisted = splits().find(|(queue, rest)| queue.len() > path.len() && is_property(rest));
+        let unlisted =
+            splits().find(|(queue, rest)| queue.len() > path.len() && is_queue_property(rest));
         let meant = closest(property, properties(), if unlisted.is_some() { 1 } else { MAX_EDITS });
         Some(match (meant, unlisted) {
             (None, Some((queue, _))) => Standing::UnlistedQueue { queue: queue.to_owned() },

@@ -1,17 +1,50 @@
 //! `capacity-scheduler.xml`.
 
 mod capacity;
+mod document;
+pub(crate) mod doubts;
+mod keys;
+mod mapping;
 mod reader;
+pub(crate) mod store;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use creel_config::{Config, ConfigError};
-use creel_scheduler::{LocalityDelay, QueueTree, Rules, TreePolicy, TreeSpec};
+use creel_model::Name;
+use creel_scheduler::{
+    KEY_PREFIX, LocalityDelay, QueueTree, Rules, TreePolicy, TreeSpec, queue_key,
+};
 
-pub(crate) const PREFIX: &str = "yarn.scheduler.capacity.";
+pub use document::{Assignments, QueueDocument, QueueEdit};
+pub use store::{QueueStore, STORE_KEY};
 
 pub(crate) fn read_tree(config: &Config, rules: &Rules) -> Result<QueueTree, ConfigError> {
     let spec = TreeSpec { root: reader::read_root(config, rules)?, policy: read_policy(config)? };
-    QueueTree::build(&spec, rules)
-        .map_err(|error| config.error(&format!("{PREFIX}{}", error.key), &error))
+    QueueTree::build(spec, rules).map_err(|error| config.error(&error.key, &error))
+}
+
+/// Looks without counting as a use, so that the keys of an unlisted queue are still reported.
+fn stopped_queues(config: &Config) -> BTreeSet<Name> {
+    let is_stopped = |path: &&str| {
+        let state = config.written(&queue_key(path, "state"));
+        state.is_some_and(|state| state.trim().eq_ignore_ascii_case("STOPPED"))
+    };
+    let paths = config.keys_under(KEY_PREFIX).filter_map(|rest| rest.strip_suffix(".state"));
+    paths.filter(is_stopped).map(Name::from).collect()
+}
+
+fn read_preemption(config: &Config, policy: &mut TreePolicy) -> Result<(), ConfigError> {
+    const ENABLED: &str = "yarn.resourcemanager.scheduler.monitor.enable";
+    const WITHIN: &str =
+        "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.enabled";
+    policy.preempts = config.flag(ENABLED)? == Some(true);
+    policy.preempts_within_queues = config.flag(WITHIN)? == Some(true);
+    if policy.preempts {
+        config.warn(ENABLED, "Creel reports which queues allow preemption, but preempts nothing");
+    }
+    Ok(())
 }
 
 /// Hadoop writes "no limit" as a negative number.
@@ -20,7 +53,7 @@ fn limit(config: &Config, key: &str) -> Result<Option<u32>, ConfigError> {
 }
 
 fn read_policy(config: &Config) -> Result<TreePolicy, ConfigError> {
-    let key = |name: &str| format!("{PREFIX}{name}");
+    let key = |name: &str| format!("{KEY_PREFIX}{name}");
     let mut policy = TreePolicy::default();
     policy.is_strict = config.flag(&key("legacy-queue-mode.enabled"))?.unwrap_or(policy.is_strict);
     policy.max_applications =
@@ -39,5 +72,10 @@ fn read_policy(config: &Config) -> Result<TreePolicy, ConfigError> {
         host: host.map_or(policy.locality_delay.host, |offers| u32::try_from(offers).ok()),
         rack: limit(config, &key("rack-locality-additional-delay"))?,
     };
+    let expiry = config.get(&key("auto-queue-creation-v2.queue-expiration-time"))?;
+    policy.idle_queue_expiry = expiry.map_or(policy.idle_queue_expiry, Duration::from_secs);
+    policy.mapping = mapping::read(config)?;
+    policy.retired = stopped_queues(config);
+    read_preemption(config, &mut policy)?;
     Ok(policy)
 }

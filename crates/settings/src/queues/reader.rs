@@ -1,238 +1,203 @@
-//! The keys of one queue, and so of the queues below it.
+//! The queues below root: those that are listed, and the templates of those made on demand.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+use std::sync::Arc;
 
-use creel_config::{Config, ConfigError, FromValue};
-use creel_model::{Name, Partition, Ratio, ResourceIndex};
+use creel_config::{Config, ConfigError};
+use creel_model::Ratio;
 use creel_scheduler::{
-    LabelAccess, Ordering, Policy, QueueSpec, QueueState, Rules, ShareSpec, partition_property,
+    Capacity, Claim, Creation, KEY_PREFIX, MAX_QUEUES, Origin, Policy, QueueSpec, Rules, Template,
+    queue_key,
 };
 
-use super::capacity::{parse_amounts, parse_capacity, parse_maximum, parse_percent};
-use super::{PREFIX, limit};
-use crate::parse_ratio;
+use super::keys::{Context, Keys};
+use crate::audit::is_queue_property;
 
-const MAX_QUEUES: usize = 100_000;
 const MAX_DEPTH: usize = 64;
+const LEGACY: &str = "auto-create-child-queue";
+const FLEXIBLE: &str = "auto-queue-creation-v2";
+const DEFAULT_MAX_CHILDREN: u32 = 1000;
 
 pub(super) fn read_root(config: &Config, rules: &Rules) -> Result<QueueSpec, ConfigError> {
-    let is_mixed = config.flag(&format!("{PREFIX}legacy-queue-mode.enabled"))? == Some(false);
-    let global = Keys { config, prefix: PREFIX.to_owned() };
-    let defaults = global.limits(&Policy::default())?;
-    Reader { config, rules, is_mixed, defaults, queues_read: 0 }.queue("root", "root", 0)
-}
-
-/// The keys under one prefix.
-struct Keys<'a> {
-    config: &'a Config,
-    prefix: String,
-}
-
-impl Keys<'_> {
-    fn key(&self, property: &str) -> String {
-        format!("{}{property}", self.prefix)
-    }
-
-    fn parse<T, E: Display>(
-        &self,
-        property: &str,
-        parse: impl FnOnce(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, ConfigError> {
-        self.config.parse(&self.key(property), parse)
-    }
-
-    /// The middle parts of the keys `<property>.<middle>.<one of the endings>`.
-    fn names_under(&self, property: &str, endings: &[&str]) -> BTreeSet<String> {
-        let prefix = self.key(&format!("{property}."));
-        let split = self.config.keys_under(&prefix).filter_map(|rest| rest.rsplit_once('.'));
-        split
-            .filter(|(_, ending)| endings.contains(ending))
-            .map(|(name, _)| name.to_owned())
-            .collect()
-    }
-
-    /// The limits that can be set for one queue, or without a path for all.
-    fn limits(&self, defaults: &Policy) -> Result<Policy, ConfigError> {
-        let user_factor =
-            self.parse("user-limit-factor", |text| match f64::from_value(text.trim())? {
-                factor if (factor + 1.0).abs() < f64::EPSILON => Ok(None),
-                _ => parse_ratio(text)
-                    .map(Some)
-                    .map_err(|_| "it must be 0 or more, or -1 for no limit".to_owned()),
-            })?;
-        Ok(Policy {
-            user_factor: user_factor.unwrap_or(defaults.user_factor),
-            minimum_user_share: self
-                .parse("minimum-user-limit-percent", parse_percent)?
-                .unwrap_or(defaults.minimum_user_share),
-            master_share: self
-                .parse("maximum-am-resource-percent", parse_ratio)?
-                .unwrap_or(defaults.master_share),
-            max_parallel: limit(self.config, &self.key("max-parallel-apps"))?
-                .or(defaults.max_parallel),
-            ..defaults.clone()
-        })
-    }
-
-    fn policy(&self, defaults: &Policy) -> Result<Policy, ConfigError> {
-        Ok(Policy {
-            max_applications: limit(self.config, &self.key("maximum-applications"))?,
-            priority: self.config.get(&self.key("priority"))?.unwrap_or(0),
-            default_application_priority: self
-                .config
-                .get(&self.key("default-application-priority"))?
-                .unwrap_or(0),
-            ..self.limits(defaults)?
-        })
-    }
-
-    fn state(&self) -> Result<Option<QueueState>, ConfigError> {
-        self.parse("state", |state| match state.trim().to_ascii_uppercase().as_str() {
-            "RUNNING" => Ok(QueueState::Running),
-            "STOPPED" => Ok(QueueState::Stopped),
-            _ => Err("it must be RUNNING or STOPPED"),
-        })
-    }
-
-    fn ordering(&self) -> Result<Option<Ordering>, ConfigError> {
-        self.parse("ordering-policy", |policy| match policy.trim() {
-            "fifo" => Ok(Ordering::Fifo),
-            "fair" => Ok(Ordering::Fair),
-            "utilization" => Ok(Ordering::Utilization),
-            "priority-utilization" => Ok(Ordering::PriorityUtilization),
-            _ => Err("the supported policies are fifo and fair for a leaf, and utilization and priority-utilization for a parent"),
-        })
-    }
-
-    /// One space is no labels, and `*` swallows the rest.
-    fn labels(&self) -> Result<Option<LabelAccess>, ConfigError> {
-        let key = self.key("accessible-node-labels");
-        let labels = self.config.list(&key)?;
-        Ok(self.config.is_set(&key).then(|| {
-            if labels.iter().any(|label| label == "*") {
-                LabelAccess::All
-            } else {
-                LabelAccess::Only(labels.iter().map(|label| Partition::named(label)).collect())
-            }
-        }))
-    }
-
-    fn user_weights(&self) -> Result<BTreeMap<Name, Ratio>, ConfigError> {
-        let mut weights = BTreeMap::new();
-        for user in self.names_under("user-settings", &["weight"]) {
-            let weight = self.parse(&format!("user-settings.{user}.weight"), parse_ratio)?;
-            weights.extend(weight.map(|weight| (user.into(), weight)));
-        }
-        Ok(weights)
-    }
+    let global = Keys { config, prefixes: vec![KEY_PREFIX.to_owned()] };
+    let is_mixed = global.flag("legacy-queue-mode.enabled")? == Some(false);
+    let mut reader = Reader {
+        config,
+        context: Context { types: &rules.types, is_mixed },
+        defaults: global.limits(&Policy::default())?,
+        created_levels: global.get(&format!("{FLEXIBLE}.maximum-queue-depth"))?.unwrap_or(2),
+        queues_read: 0,
+    };
+    reader.queue("root", "root", 0)
 }
 
 struct Reader<'a> {
     config: &'a Config,
-    rules: &'a Rules,
-    is_mixed: bool,
+    context: Context<'a>,
     defaults: Policy,
+    /// How far below a listed parent queues may be made, unless it says otherwise.
+    created_levels: usize,
     queues_read: usize,
 }
 
-impl Reader<'_> {
+/// A parent that makes queues in the flexible way. `*` in its path stands for any made queue.
+struct Maker<'a> {
+    path: &'a str,
+    spec: &'a QueueSpec,
+    levels: usize,
+    /// How many names at the end of its path a template's key may give as `*`.
+    wildcards: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn keys(&self, prefixes: Vec<String>) -> Keys<'a> {
+        Keys { config: self.config, prefixes }
+    }
+
+    fn count_queue(&mut self, key: &str, depth: usize) -> Result<(), ConfigError> {
+        self.queues_read += 1;
+        if self.queues_read > MAX_QUEUES || depth > MAX_DEPTH {
+            let problem = format!("the limit is {MAX_QUEUES} queues, {MAX_DEPTH} deep");
+            return Err(self.config.error(key, problem));
+        }
+        Ok(())
+    }
+
     fn queue(&mut self, path: &str, name: &str, depth: usize) -> Result<QueueSpec, ConfigError> {
-        let keys = Keys { config: self.config, prefix: format!("{PREFIX}{path}.") };
-        let mut spec = self.own_settings(&keys, depth == 0)?;
+        let keys = self.keys(vec![queue_key(path, "")]);
+        let mut spec = keys.spec(&self.context, &self.defaults, depth == 0)?;
         name.clone_into(&mut spec.name);
+
         let list = keys.key("queues");
         for child in self.config.list(&list)? {
-            self.queues_read += 1;
-            if self.queues_read > MAX_QUEUES || depth >= MAX_DEPTH {
-                return Err(self
-                    .config
-                    .error(&list, format!("the limit is {MAX_QUEUES} queues, {MAX_DEPTH} deep")));
-            }
+            self.count_queue(&list, depth + 1)?;
             if child.contains('.') {
-                return Err(self.config.error(
-                    &list,
-                    format!("the name {child:?} has a dot; list a queue under its own parent"),
-                ));
+                let problem =
+                    format!("the name {child:?} has a dot; list a queue under its own parent");
+                return Err(self.config.error(&list, problem));
             }
             spec.children.push(self.queue(&format!("{path}.{child}"), &child, depth + 1)?);
         }
+        spec.creation = self.creation(&keys, path, &spec, depth)?.map(Arc::new);
         Ok(spec)
     }
 
-    fn own_settings(&self, keys: &Keys<'_>, is_root: bool) -> Result<QueueSpec, ConfigError> {
-        let default_label =
-            self.config.get::<String>(&keys.key("default-node-label-expression"))?;
-        Ok(QueueSpec {
-            shares: self.shares(keys, is_root)?,
-            state: keys.state()?,
-            labels: keys.labels()?,
-            default_label: default_label.map(|label| Partition::named(&label)),
-            largest_container: self.largest_container(keys)?,
-            ordering: keys.ordering()?,
-            user_weights: keys.user_weights()?,
-            allows_zero_sum: self
-                .config
-                .flag(&keys.key("allow-zero-capacity-sum"))?
-                .unwrap_or(false),
-            policy: keys.policy(&self.defaults)?,
-            ..Default::default()
+    fn creation(
+        &mut self,
+        keys: &Keys<'_>,
+        path: &str,
+        spec: &QueueSpec,
+        depth: usize,
+    ) -> Result<Option<Creation>, ConfigError> {
+        let is_legacy = keys.flag(&format!("{LEGACY}.enabled"))? == Some(true);
+        let is_flexible = keys.flag(&format!("{FLEXIBLE}.enabled"))? == Some(true);
+        if is_legacy {
+            if is_flexible {
+                let key = keys.key(&format!("{FLEXIBLE}.enabled"));
+                self.config
+                    .warn(&key, format!("this has no effect while {LEGACY}.enabled is true"));
+            }
+            return self.legacy(keys, path).map(Some);
+        }
+        if !is_flexible {
+            return Ok(None);
+        }
+        let depth_key = keys.key(&format!("{FLEXIBLE}.maximum-queue-depth"));
+        let levels = self.config.get(&depth_key)?.unwrap_or(self.created_levels);
+        self.count_queue(&depth_key, depth + levels)?;
+        self.flexible(keys, &Maker { path, spec, levels, wildcards: levels }).map(Some)
+    }
+
+    fn legacy(&self, keys: &Keys<'_>, path: &str) -> Result<Creation, ConfigError> {
+        let template = self.keys(vec![queue_key(path, "leaf-queue-template.")]);
+        let leaf = template.spec(&self.context, &self.defaults, false)?;
+        Ok(Creation {
+            max_queues: keys.get(&format!("{LEGACY}.max-queues"))?.unwrap_or(DEFAULT_MAX_CHILDREN),
+            refuses_when_full: keys.flag(&format!("{LEGACY}.fail-on-exceeding-parent-capacity"))?
+                == Some(true),
+            usual: Template { leaf: QueueSpec { origin: Origin::Legacy, ..leaf }, parent: None },
+            by_name: BTreeMap::new(),
         })
     }
 
-    fn shares(
-        &self,
-        keys: &Keys<'_>,
-        is_root: bool,
-    ) -> Result<BTreeMap<Partition, ShareSpec>, ConfigError> {
-        let labels = keys.names_under(
-            "accessible-node-labels",
-            &["capacity", "maximum-capacity", "maximum-am-resource-percent"],
-        );
-        let mut shares = BTreeMap::new();
-        for partition in
-            labels.iter().map(|label| Partition::named(label)).chain([Partition::DEFAULT])
-        {
-            let property = |name| partition_property(&partition, name);
-            let (types, mut share) = (&self.rules.types, ShareSpec::default());
-            if is_root {
-                // Root has all of everything, whatever is written.
-                self.config.raw(&keys.key(&property("capacity")));
-                self.config.raw(&keys.key(&property("maximum-capacity")));
-            } else {
-                share.capacity = keys.parse(&property("capacity"), |text| {
-                    parse_capacity(text, types, self.is_mixed)
-                })?;
-                share.maximum = keys.parse(&property("maximum-capacity"), |text| {
-                    parse_maximum(text, types, self.is_mixed)
-                })?;
-            }
-            if !partition.is_default() {
-                share.master_share =
-                    keys.parse(&property("maximum-am-resource-percent"), parse_ratio)?;
-            }
-            shares.insert(partition, share);
+    fn flexible(&mut self, keys: &Keys<'_>, maker: &Maker<'_>) -> Result<Creation, ConfigError> {
+        let mut by_name = BTreeMap::new();
+        for name in self.unlisted_names(maker) {
+            let template = self.template(maker, &name)?;
+            by_name.insert(name, template);
         }
-        Ok(shares)
+        Ok(Creation {
+            max_queues: keys
+                .get(&format!("{FLEXIBLE}.max-queues"))?
+                .unwrap_or(DEFAULT_MAX_CHILDREN),
+            refuses_when_full: false,
+            usual: self.template(maker, "*")?,
+            by_name,
+        })
     }
 
-    fn largest_container(
+    /// Children that have keys, and that the parent does not list.
+    fn unlisted_names(&self, maker: &Maker<'_>) -> BTreeSet<String> {
+        let listed: BTreeSet<_> = maker.spec.children.iter().map(|child| &*child.name).collect();
+        let has_property = |rest: &str| {
+            rest.match_indices('.').any(|(dot, _)| is_queue_property(&rest[dot + 1..]))
+        };
+        let prefix = queue_key(maker.path, "");
+        let names = self.config.keys_under(&prefix).filter_map(|rest| {
+            let (name, _) = rest.split_once('.')?;
+            let is_unlisted = name != "*" && !listed.contains(name);
+            (is_unlisted && !is_queue_property(rest) && has_property(rest)).then(|| name.to_owned())
+        });
+        names.collect()
+    }
+
+    fn template(&mut self, maker: &Maker<'_>, name: &str) -> Result<Template, ConfigError> {
+        self.count_queue(&queue_key(maker.path, &format!("{FLEXIBLE}.enabled")), 0)?;
+        let path = format!("{}.{name}", maker.path);
+        let own = (!path.contains('*')).then(|| queue_key(&path, ""));
+        let keys_for = |kind: &str| {
+            let templates = [kind, "template"].into_iter().flat_map(|kind| {
+                let patterns = with_wildcards(maker.path, maker.wildcards);
+                patterns.map(move |pattern| queue_key(&pattern, &format!("{FLEXIBLE}.{kind}.")))
+            });
+            self.keys(own.iter().cloned().chain(templates).collect())
+        };
+        let (leaf_keys, parent_keys) = (keys_for("leaf-template"), keys_for("parent-template"));
+        let unlimited =
+            Policy { user_factor: None, master_share: Ratio::ONE, ..self.defaults.clone() };
+        let leaf = self.made_spec(&leaf_keys, &unlimited, maker)?;
+        if maker.levels <= 1 {
+            return Ok(Template { leaf, parent: None });
+        }
+        let mut parent = self.made_spec(&parent_keys, &self.defaults, maker)?;
+        let below = Maker { path: &path, spec: &parent, levels: maker.levels - 1, ..*maker };
+        parent.creation = Some(Arc::new(self.flexible(&parent_keys, &below)?));
+        Ok(Template { leaf, parent: Some(parent) })
+    }
+
+    /// Without a capacity, it has a weight of one wherever its parent has keys.
+    fn made_spec(
         &self,
         keys: &Keys<'_>,
-    ) -> Result<BTreeMap<ResourceIndex, u64>, ConfigError> {
-        let mut amounts = BTreeMap::new();
-        for (index, property) in [
-            (ResourceIndex::MEMORY, "maximum-allocation-mb"),
-            (ResourceIndex::VCORES, "maximum-allocation-vcores"),
-        ] {
-            amounts.extend(
-                limit(self.config, &keys.key(property))?.map(|amount| (index, u64::from(amount))),
-            );
+        defaults: &Policy,
+        maker: &Maker<'_>,
+    ) -> Result<QueueSpec, ConfigError> {
+        let mut spec = keys.spec(&self.context, defaults, false)?;
+        let expires = keys.flag(&format!("{FLEXIBLE}.queue-auto-removal.enable"))?.unwrap_or(true);
+        spec.origin = Origin::Flexible { expires };
+        for partition in maker.spec.shares.keys() {
+            if spec.labels.as_ref().is_none_or(|labels| labels.admits(partition)) {
+                let share = spec.shares.entry(partition.clone()).or_default();
+                share.capacity.get_or_insert(Capacity::Uniform(Claim::Weight(Ratio::ONE)));
+            }
         }
-        amounts.extend(
-            keys.parse("maximum-allocation", |text| parse_amounts(text, &self.rules.types))?
-                .unwrap_or_default(),
-        );
-        Ok(amounts)
+        Ok(spec)
     }
+}
+
+/// The path itself, and then with more and more of its last names as `*`. Root stays.
+fn with_wildcards(path: &str, most: usize) -> impl Iterator<Item = String> {
+    let names: Vec<&str> = path.split('.').collect();
+    (0..=most.min(names.len() - 1))
+        .map(move |count| names[..names.len() - count].join(".") + &".*".repeat(count))
 }

@@ -6,23 +6,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creel_config::FromValue;
-use creel_model::{ApplicationId, ContainerExit, ContainerId, ExitStatus, Partition, Resources};
+use creel_model::{
+    ApplicationId, Caller, ContainerExit, ContainerId, ExitStatus, Partition, Resources,
+};
 use creel_rm_core::{FinalStatus, Finish, Health, NodeInfo, NodeRegistration, Submission};
 use creel_scheduler::{Ask, Place};
-use creel_settings::RmSettings;
 
 use crate::stage::{Master, Node, Stage, node_id};
 
-type Printed = Result<String, Box<dyn Error>>;
+pub(crate) type Printed = Result<String, Box<dyn Error>>;
 
 /// `verb subject... name=value...`
-struct Line<'a> {
+pub(crate) struct Line<'a> {
     subjects: Vec<&'a str>,
     options: BTreeMap<&'a str, &'a str>,
 }
 
 impl Line<'_> {
-    fn get<T: FromValue>(&self, name: &str) -> Option<T> {
+    pub(crate) fn get<T: FromValue>(&self, name: &str) -> Option<T> {
         self.options.get(name).map(|value| T::from_value(value).unwrap())
     }
 
@@ -32,7 +33,13 @@ impl Line<'_> {
             .map(|size| size.split(',').map(|amount| amount.parse().unwrap()).collect())
     }
 
-    fn label(&self) -> Option<Partition> {
+    fn caller(&self, usual: &str) -> Caller {
+        let groups = self.options.get("groups").into_iter().flat_map(|groups| groups.split(','));
+        let user = self.options.get("user").copied().unwrap_or(usual);
+        Caller { user: user.into(), groups: groups.map(Into::into).collect() }
+    }
+
+    pub(crate) fn label(&self) -> Option<Partition> {
         self.options.get("label").map(|label| Partition::named(label))
     }
 }
@@ -45,7 +52,7 @@ impl Stage {
             let key = key
                 .strip_prefix("cs.")
                 .map_or(key.to_owned(), |key| format!("yarn.scheduler.capacity.{key}"));
-            self.config.set(&key, Some(value.trim_matches('"')));
+            self.config.set(&key, Some(value.trim_matches('"')).filter(|_| value != "nothing"));
             return String::new();
         }
         let (options, subjects): (Vec<_>, Vec<_>) =
@@ -64,13 +71,22 @@ impl Stage {
     }
 
     fn act(&mut self, verb: &str, subject: &str, line: &Line<'_>) -> Printed {
+        if let Some(printed) = self.operate(verb, subject, line) {
+            return printed;
+        }
         let now = self.now;
         match verb {
             "show" => return self.show(subject),
+            "where" => {
+                let record = self.view(subject)?.record;
+                return Ok(format!(
+                    "{subject}: in {}, with priority {}",
+                    record.queue, record.priority
+                ));
+            }
             "why" => return Ok(self.view(subject)?.diagnostics.to_string()),
             "explain" => return self.explain(subject),
             "follow" => self.follow_advice(subject)?,
-            "refresh" => self.refresh()?,
             "used" => return Ok(format!("{subject}: {:?}", self.view(subject)?.resource_seconds)),
             "nodes" => return Ok(self.show_nodes()),
             "wait" => self.wait(Duration::from_value(subject)?),
@@ -100,7 +116,7 @@ impl Stage {
         let (id, now) = (self.ids[name], self.now);
         let oldest: Vec<ContainerId> =
             self.master(name).held.keys().copied().take(line.get("count").unwrap_or(0)).collect();
-        let status = line.get("status").unwrap_or(0);
+        let (status, caller) = (line.get("status").unwrap_or(0), line.caller("admin"));
         match verb {
             "ask" => self.master(name).wishes.asks.extend(asks(line)),
             "idle" => self.master(name).is_idle = true,
@@ -113,7 +129,17 @@ impl Stage {
                 let master = self.view(name)?.attempt.unwrap().record.master.unwrap();
                 self.end(&[master.id], status);
             }
-            "kill" => drop(self.core().kill(now, id, "admin", None)?),
+            "kill" => drop(self.core().kill(now, id, &caller, None)?),
+            "move" => {
+                drop(self.core().move_application(now, &caller, id, line.options["queue"])?)
+            }
+            "prioritize" => {
+                self.core().set_priority(&caller, id, line.get("priority").unwrap())?;
+            }
+            "extend" => {
+                let until = now + line.get::<Duration>("lifetime").unwrap();
+                self.core().set_expiry(now, &caller, id, until)?;
+            }
             "finish" => {
                 let attempt = self.master(name).attempt.unwrap();
                 let finish = Finish {
@@ -159,7 +185,10 @@ impl Stage {
         self.held_commits = (mode == "hold").then(Vec::new);
     }
 
-    fn add_node(&mut self, name: &str, line: &Line<'_>) -> Result<(), String> {
+    fn add_node(&mut self, name: &str, line: &Line<'_>) -> Result<(), Box<dyn Error>> {
+        if line.label().is_some() {
+            self.relabel(name, line)?;
+        }
         let info = NodeInfo {
             id: node_id(name),
             http_port: 2,
@@ -169,6 +198,7 @@ impl Stage {
         let capacity = line.size("size").unwrap();
         let registration = NodeRegistration {
             info,
+            address: None,
             capacity,
             health: Health::default(),
             containers: Vec::new(),
@@ -184,6 +214,7 @@ impl Stage {
     fn submit(&mut self, name: &str, line: &Line<'_>) -> Result<(), creel_rm_core::RmError> {
         let next = ApplicationId { cluster: 1, number: i32::try_from(self.ids.len()).unwrap() + 1 };
         let (id, now) = (*self.ids.entry(name.to_owned()).or_insert(next), self.now);
+        let caller = line.caller("alice");
         let submission = Submission {
             name: name.to_owned(),
             queue: line.get("queue").unwrap_or("default".to_owned()),
@@ -194,9 +225,9 @@ impl Stage {
             keeps_containers: line.options.contains_key("keep"),
             failure_window: line.get("window"),
             lifetime: line.get("lifetime"),
-            ..Submission::new(id, line.options.get("user").copied().unwrap_or("alice").into())
+            ..Submission::new(id, caller.user.clone())
         };
-        let _ = self.core().submit(now, submission, Arc::default())?;
+        let _ = self.core().submit(now, &caller, submission, Arc::default())?;
         self.masters.entry(id).or_default().wishes.asks = asks(line);
         Ok(())
     }
@@ -242,11 +273,6 @@ impl Stage {
             self.config.set(key, Some(value));
         }
         self.refresh()
-    }
-
-    fn refresh(&mut self) -> Result<(), Box<dyn Error>> {
-        let queues = RmSettings::read(&self.config)?.queues;
-        Ok(self.core().refresh_queues(queues)?)
     }
 
     fn show_nodes(&mut self) -> String {

@@ -7,6 +7,7 @@
 
 mod advice;
 mod commands;
+mod operator;
 mod stage;
 
 use std::fmt::Write as _;

@@ -9,7 +9,8 @@ use creel_config::{Config, Environment};
 use creel_model::{ApplicationId, AttemptId, ContainerExit, ContainerId, NodeId, Timestamp};
 use creel_rm_core::{
     AllocateRequest, ApplicationRecord, AttemptRecord, AttemptState, Commit, ContainerReport,
-    Effect, Health, Heartbeat, MasterAddress, ResourceManager, RmError, Utilization, Write,
+    Effect, Health, Heartbeat, HostLists, Labels, MasterAddress, ResourceManager, RmError,
+    Utilization, Write,
 };
 use creel_settings::RmSettings;
 
@@ -45,6 +46,8 @@ pub(crate) struct Stage {
     pub(crate) masters: BTreeMap<ApplicationId, Master>,
     /// While it is set, commits wait here.
     pub(crate) held_commits: Option<Vec<Commit>>,
+    pub(crate) labels: Labels,
+    pub(crate) hosts: HostLists,
     applications: BTreeMap<ApplicationId, ApplicationRecord>,
     attempts: BTreeMap<AttemptId, AttemptRecord>,
 }
@@ -59,8 +62,12 @@ impl Default for Stage {
         ] {
             config.set(&format!("yarn.scheduler.capacity.{key}"), Some(value));
         }
+        // Labels are kept here, so there must be none in files.
+        config.set("yarn.node-labels.fs-store.root-dir", Some("file:no-such-folder"));
         Self {
             config,
+            labels: Labels::default(),
+            hosts: HostLists::default(),
             core: None,
             now: Timestamp(1),
             epoch: 0,
@@ -88,6 +95,7 @@ impl Stage {
                 Arc::clone(&settings.queues),
                 self.epoch,
             );
+            core.set_labels(self.labels.clone());
             core.recover(
                 self.now,
                 self.applications.values().cloned().collect(),

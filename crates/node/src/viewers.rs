@@ -1,0 +1,62 @@
+//! Who may read an application's logs, where ACLs are on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use creel_model::{Acl, ApplicationId, Caller, ContainerId};
+use creel_web::{WebError, named_user};
+
+use crate::agent::Agent;
+
+/// Logs outlive their applications. Those of one that is forgotten are for administrators only.
+const MAX_APPLICATIONS: usize = 100_000;
+
+#[derive(Debug, Default)]
+pub(crate) struct Viewers(BTreeMap<ApplicationId, Acl>);
+
+impl Viewers {
+    /// As in Hadoop, the first container's list counts.
+    pub(crate) fn note(&mut self, id: ApplicationId, viewers: Acl) {
+        self.0.entry(id).or_insert(viewers);
+        if self.0.len() > MAX_APPLICATIONS {
+            self.0.pop_first();
+        }
+    }
+}
+
+/// The caller of a request. `None` may read everything.
+pub(crate) struct Reader(Option<Caller>);
+
+impl FromRequestParts<Arc<Agent>> for Reader {
+    type Rejection = WebError;
+
+    async fn from_request_parts(parts: &mut Parts, agent: &Arc<Agent>) -> Result<Self, WebError> {
+        let settings = &agent.settings;
+        if !settings.access.is_enforced {
+            return Ok(Self(None));
+        }
+        let user = named_user(parts).await?.unwrap_or_else(|| settings.anonymous_user.clone());
+        let caller = agent.groups.caller(user).await;
+        Ok(Self(Some(caller).filter(|caller| !settings.access.administrators.admits(caller))))
+    }
+}
+
+impl Reader {
+    pub(crate) fn may_view(&self, agent: &Agent, id: ContainerId) -> bool {
+        self.0.as_ref().is_none_or(|caller| {
+            agent.state().viewers.0.get(&id.application()).is_some_and(|list| list.admits(caller))
+        })
+    }
+
+    /// The container that a path names, if the caller may view it.
+    pub(crate) fn container(&self, agent: &Agent, text: &str) -> Result<ContainerId, WebError> {
+        Some(creel_web::parse_id(text)?).filter(|id| self.may_view(agent, *id)).ok_or_else(|| {
+            WebError::forbidden(format!(
+                "only its owner, its viewers and yarn.admin.acl may view {text}; say who you are \
+                 with user.name"
+            ))
+        })
+    }
+}
