@@ -52,6 +52,15 @@ impl Queues {
         Self { activity: report.rolled_up(), figures: report.figures, weights }
     }
 
+    /// In Hadoop's legacy mode, a queue with a weight shows that in place of a capacity.
+    pub(crate) fn shown_capacity(&self, queue: &Queue, partition: &Partition) -> Ratio {
+        let has_weight = queue.parent.is_some() && weight(queue, partition).is_some();
+        if has_weight && self.tree().policy().is_strict {
+            return Ratio::ZERO;
+        }
+        self.figures.queue(queue.id, partition).capacity
+    }
+
     /// Its own included.
     pub(crate) fn siblings_weight(&self, queue: &Queue, partition: &Partition) -> Ratio {
         self.weights.get(&(queue.parent, partition.clone())).copied().unwrap_or_default()
@@ -88,7 +97,7 @@ impl Queues {
 }
 
 pub(crate) fn weight(queue: &Queue, partition: &Partition) -> Option<Ratio> {
-    match queue.capacity(partition) {
+    match queue.shares.get(partition)?.capacity.as_ref()? {
         Capacity::Uniform(Claim::Weight(weight)) => Some(*weight),
         _ => None,
     }

@@ -171,7 +171,7 @@ impl Admission {
 pub(crate) fn max_applications<'a>(
     tree: &QueueTree,
     leaf: &Queue,
-    partitions: impl Iterator<Item = &'a Division>,
+    partitions: impl Iterator<Item = &'a Division> + Clone,
 ) -> (u64, u64) {
     let policy = tree.policy();
     let per_queue = policy.max_applications_per_queue;
@@ -181,6 +181,7 @@ pub(crate) fn max_applications<'a>(
         // It may have no capacity, and must take applications all the same.
         None if leaf.origin == Origin::Legacy => return (basis, basis),
         None if per_queue.is_some() && leaf.mode() != CapacityMode::Absolute => basis,
+        None if !policy.is_strict && partitions.clone().all(|own| own.total.is_zero()) => basis,
         None => {
             let shares =
                 partitions.map(|division| division.guaranteed_share(leaf.id, tree.rules()));
@@ -203,6 +204,14 @@ impl Scheduler {
             leaf,
             self.partitions.values().map(|partition| &partition.division),
         );
+        // Amounts are no share of anything yet, and an application can wait for the nodes.
+        let awaits_nodes =
+            |name| leaf.capacity(name).is_absolute() && self.partition_total(name).is_zero();
+        let is_unlimited = limit == 0
+            && leaf.policy.max_applications.is_none()
+            && leaf.shares.keys().any(awaits_nodes);
+        let (limit, user_limit) =
+            if is_unlimited { (u64::MAX, u64::MAX) } else { (limit, user_limit) };
         let queue = leaf.path.clone();
         if leaf.state == QueueState::Stopped {
             Err(Refusal::Stopped(queue))

@@ -100,11 +100,7 @@ impl Scheduler {
         for queue in lineage.into_iter().rev() {
             let shares_with = |maximum: &Capacity| {
                 let ceilings = self.rules.types.iter().zip(&parents).map(|(resource, parents)| {
-                    ceiling(
-                        maximum.claim(resource.index),
-                        total.get(resource.index).max(1),
-                        *parents,
-                    )
+                    ceiling(maximum.claim(resource.index), total.get(resource.index), *parents)
                 });
                 Shares {
                     maximum: ceilings.collect(),

@@ -15,7 +15,8 @@ pub struct Shares {
 }
 
 impl Shares {
-    /// By queue. `total` matters only where capacities are fixed amounts.
+    /// By queue. `total` matters only where capacities are fixed amounts, which are no share of a
+    /// resource that the partition lacks.
     pub fn of_all(
         tree: &QueueTree,
         partition: &Partition,
@@ -26,8 +27,7 @@ impl Shares {
         for resource in rules.types.iter() {
             shares[0].guaranteed.push(Ratio::ONE);
             shares[0].maximum.push(Ratio::ONE);
-            // With no nodes, fixed amounts keep their proportions, as in any cluster that is short.
-            let split = Split { partition, resource, total: total.get(resource.index).max(1) };
+            let split = Split { partition, resource, total: total.get(resource.index) };
             for parent in tree.iter().filter(|queue| !queue.is_leaf) {
                 split.hand_down(tree, parent, &mut shares);
             }

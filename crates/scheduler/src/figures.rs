@@ -82,9 +82,18 @@ impl Figures {
         let (queue, rules) = (&self.tree[id], self.tree.rules());
         let parent = queue.parent.unwrap_or(id);
         let absolute_capacity = division.guaranteed_share(id, rules);
-        let absolute_maximum = division.maximum_share(id, rules);
+        let is_unknown = limits.total.is_zero()
+            && self.tree.policy().is_strict
+            && queue.capacity(name).is_absolute();
+        let absolute_maximum =
+            if is_unknown { Ratio::ZERO } else { division.maximum_share(id, rules) };
         let absolute_used = rules.calculator.share(&limits.usage[id.0].used.amount, limits.total);
-        let capacity = absolute_capacity.part_of(division.guaranteed_share(parent, rules));
+        let capacity = if limits.total.is_zero() && queue.capacity(name).is_absolute() {
+            let written = |queue: &Queue| queue.capacity(name).amounts();
+            rules.calculator.share(&written(queue), &written(&self.tree[parent]))
+        } else {
+            absolute_capacity.part_of(division.guaranteed_share(parent, rules))
+        };
         let maximum = absolute_maximum.part_of(division.maximum_share(parent, rules));
         let mut figures = QueueFigures {
             entitlement: division.entitlements[id.0].clone(),
@@ -92,7 +101,11 @@ impl Figures {
             absolute_maximum,
             absolute_used,
             capacity: queue.capacity(name).uniform_fraction().unwrap_or(capacity),
-            maximum: queue.maximum(name).uniform_fraction().unwrap_or(maximum),
+            maximum: match queue.maximum(name).uniform_fraction() {
+                Some(Ratio::ZERO) => Ratio::ONE,
+                None if limits.total.is_zero() => Ratio::ONE,
+                written => written.unwrap_or(maximum),
+            },
             used_capacity: absolute_used.part_of(absolute_capacity),
             ..Default::default()
         };

@@ -167,6 +167,37 @@ impl Site {
             .header(header.0, header.1)
             .body(Body::empty())
             .unwrap();
+        Self::send(request).await
+    }
+
+    /// The body is JSON, or XML if it looks so. Returns the status and the answer.
+    pub(crate) async fn change(&self, method: &str, path: &str, body: &str) -> (u16, String) {
+        let kind = if body.starts_with('<') { "application/xml" } else { "application/json" };
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://{}/ws/v1/cluster/{path}", self.web))
+            .header("content-type", kind)
+            .body(Body::from(body.to_owned()));
+        let response = Self::send(request.unwrap()).await.unwrap();
+        (response.status().as_u16(), response.into_body())
+    }
+
+    /// The first daemon, which must be the ResourceManager.
+    pub(crate) async fn restart_manager(&mut self, command: Command) {
+        signal(&self.daemons[0], Signal::TERM);
+        self.daemons.remove(0).wait().unwrap();
+        self.start(command);
+        self.daemons.rotate_right(1);
+        self.await_manager().await;
+    }
+
+    pub(crate) async fn await_manager(&self) {
+        let is_active =
+            async || (self.rest("info").await["clusterInfo"]["haState"] == "ACTIVE").then_some(());
+        eventually("ResourceManager", is_active).await;
+    }
+
+    pub(crate) async fn send(request: Request<Body>) -> Option<Response<String>> {
         let (parts, body) = creel_web::http_client().request(request).await.ok()?.into_parts();
         let body = axum::body::to_bytes(Body::new(body), usize::MAX).await.ok()?;
         Some(Response::from_parts(parts, String::from_utf8_lossy(&body).into_owned()))

@@ -61,7 +61,7 @@ impl Subject<'_> {
         let normalized =
             own_weight.map(|own| own.part_of(self.queues.siblings_weight(self.queue, partition)));
         json!({
-            "capacity": percent(figures.capacity),
+            "capacity": percent(self.queues.shown_capacity(self.queue, partition)),
             "usedCapacity": percent(figures.used_capacity),
             "maxCapacity": percent(figures.maximum),
             "absoluteCapacity": percent(figures.absolute_capacity),
@@ -130,6 +130,7 @@ impl Subject<'_> {
             },
             "autoCreateChildQueueEnabled": is_legacy_parent,
             "nodeLabels": Some(label_names(queue)).filter(|names| !names.is_empty()),
+            "defaultNodeLabelExpression": queue.default_label.as_ref().map(Partition::label),
             "maximumAllocation": self.amounts(&queue.largest_container),
             "maxParallelApps": queue.policy.max_parallel.map_or(i32::MAX, to_i32),
             "queuePriority": queue.policy.priority,
@@ -230,7 +231,6 @@ impl Subject<'_> {
             "userAMResourceLimit": self.amounts(&own.user_master_limit),
             "preemptionDisabled": shelter.from_other_queues,
             "intraQueuePreemptionDisabled": shelter.from_own_queue,
-            "defaultNodeLabelExpression": leaf.default_label.as_ref().map(Partition::label),
             "defaultPriority": leaf.policy.default_application_priority,
             "isAutoCreatedLeafQueue": leaf.origin == Origin::Legacy,
             "maxApplicationLifetime": seconds(leaf.lifetimes.maximum),

@@ -8,7 +8,7 @@ use creel_scheduler::{Capacity, Claim};
 
 use crate::parse_ratio;
 
-pub(super) fn parse_percent(text: &str) -> Result<Ratio, String> {
+fn parse_percent(text: &str) -> Result<Ratio, String> {
     let percent = parse_ratio(text).ok().filter(|percent| *percent <= Ratio::whole(100));
     percent
         .map(|percent| percent * Ratio::percent(1))

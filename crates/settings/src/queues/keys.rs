@@ -7,11 +7,11 @@ use std::time::Duration;
 use creel_config::{Config, ConfigError, FromValue};
 use creel_model::{Acl, Name, Partition, Ratio, ResourceIndex, ResourceTypes};
 use creel_scheduler::{
-    AccessSpec, LabelAccess, Lifetimes, Ordering, Policy, PriorityGrant, QueueSpec, QueueState,
-    ShareSpec, Shelter, partition_property,
+    AccessSpec, Capacity, Claim, LabelAccess, Lifetimes, Ordering, Policy, PriorityGrant,
+    QueueSpec, QueueState, ShareSpec, Shelter, partition_property,
 };
 
-use super::capacity::{parse_amounts, parse_capacity, parse_maximum, parse_percent};
+use super::capacity::{parse_amounts, parse_capacity, parse_maximum};
 use super::limit;
 use crate::parse_ratio;
 
@@ -125,7 +125,9 @@ impl Keys<'_> {
         Ok(Policy {
             user_factor: user_factor.unwrap_or(defaults.user_factor),
             minimum_user_share: self
-                .parse("minimum-user-limit-percent", parse_percent)?
+                .parse("minimum-user-limit-percent", |text| {
+                    parse_ratio(text).map(|own| own * Ratio::percent(1))
+                })?
                 .unwrap_or(defaults.minimum_user_share),
             master_share: self
                 .parse("maximum-am-resource-percent", parse_ratio)?
@@ -159,6 +161,10 @@ impl Keys<'_> {
     fn ordering(&self) -> Result<Option<Ordering>, ConfigError> {
         self.parse("ordering-policy", |policy| match policy.trim() {
             "fifo" => Ok(Ordering::Fifo),
+            "fifo-for-pending-apps" | "fifo-with-partitions" => {
+                self.config.warn(&self.key("ordering-policy"), "Creel orders this queue as fifo");
+                Ok(Ordering::Fifo)
+            }
             "fair" => Ok(Ordering::Fair),
             "utilization" => Ok(Ordering::Utilization),
             "priority-utilization" => Ok(Ordering::PriorityUtilization),
@@ -204,8 +210,11 @@ impl Keys<'_> {
             let property = |name| partition_property(&partition, name);
             let (types, mut share) = (context.types, ShareSpec::default());
             if is_root {
-                // Root has all of everything, whatever is written.
-                self.config.raw(&self.key(&property("capacity")));
+                // Root has all of everything, whatever is written. A weight is only shown.
+                let written = self.config.raw(&self.key(&property("capacity"))).unwrap_or_default();
+                share.capacity = parse_capacity(written, types, context.is_mixed)
+                    .ok()
+                    .filter(|own| matches!(own, Capacity::Uniform(Claim::Weight(_))));
                 self.config.raw(&self.key(&property("maximum-capacity")));
             } else {
                 share.capacity = self.parse(&property("capacity"), |text| {
