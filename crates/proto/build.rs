@@ -19,6 +19,10 @@ const PROTOCOLS: &[(&str, &str)] = &[
     ("ResourceTracker", "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"),
 ];
 
+/// The one method that two protocols have.
+const RENAMED: (&str, &str, &str) =
+    ("ContainerManagementProtocol", "signalToContainer", "SignalOnNode");
+
 struct MethodTypes;
 
 impl prost_build::ServiceGenerator for MethodTypes {
@@ -28,7 +32,12 @@ impl prost_build::ServiceGenerator for MethodTypes {
         for method in &service.methods {
             let (name, request, response) =
                 (&method.proto_name, &method.input_type, &method.output_type);
-            let marker = name[..1].to_uppercase() + &name[1..];
+            let is_renamed = (&*service.proto_name, &**name) == (RENAMED.0, RENAMED.1);
+            let marker = if is_renamed {
+                RENAMED.2.to_owned()
+            } else {
+                name[..1].to_uppercase() + &name[1..]
+            };
             let _ = write!(
                 code,
                 "#[derive(Debug)]

@@ -18,6 +18,7 @@ pub struct Job {
     pub count: u32,
     pub queue: String,
     pub size: Resources,
+    pub is_gang: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creel_ipc::{CallError, Client, Identity, exception};
-use creel_model::{ApplicationId, keep_tail};
+use creel_model::{ApplicationId, GANG_TAG, keep_tail};
 use creel_proto::{self as proto, ApplicationState, FinalStatus, required};
 use creel_settings::{ClientSettings, Endpoint};
 use tokio::time::sleep;
@@ -51,6 +51,7 @@ impl<'a> Application<'a> {
             application_id: Some(self.id.into()),
             application_name: Some(keep_tail(program.to_owned(), MAX_NAME_BYTES)),
             application_type: Some("CREEL".to_owned()),
+            application_tags: job.is_gang.then(|| GANG_TAG.to_owned()).into_iter().collect(),
             queue: Some(job.queue.clone()),
             unmanaged_am: Some(true),
             am_container_spec: Some(proto::ContainerLaunchContext::default()),

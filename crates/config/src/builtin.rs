@@ -20,6 +20,8 @@ pub(crate) fn default(key: &str) -> Option<&'static str> {
         "yarn.scheduler.configuration.leveldb-store.path" => {
             "${hadoop.tmp.dir}/yarn/system/confstore"
         }
+        "yarn.resourcemanager.delegation.token.max-lifetime" => "604800000",
+        "yarn.resourcemanager.delegation.token.renew-interval" => "86400000",
         "yarn.scheduler.minimum-allocation-mb" => "1024",
         "yarn.scheduler.maximum-allocation-mb" => "8192",
         "yarn.scheduler.minimum-allocation-vcores" => "1",

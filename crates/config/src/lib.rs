@@ -3,6 +3,7 @@
 mod builtin;
 mod error;
 mod file;
+mod shown;
 mod text;
 mod values;
 mod variables;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub use error::{ConfigError, Origin};
 pub use file::{parse_plain_xml, read_bytes, read_text};
+pub use shown::ShownProperty;
 pub use values::FromValue;
 pub use variables::Environment;
 pub use xml::to_xml;

@@ -30,7 +30,7 @@ pub(crate) enum Command {
     #[command(
         after_help = "Each container has CREEL_INDEX (from 0) and CREEL_COUNT in its environment.\n\n\
         Examples:\n  creel run -n 4 -- hostname\n  \
-        creel run -n 2 --resource memory-mb=4Gi --resource yarn.io/gpu=1 -- sh -c 'echo $CREEL_INDEX'"
+        creel run -n 2 --gang --resource memory-mb=4Gi --resource yarn.io/gpu=1 -- sh -c 'echo $CREEL_INDEX'"
     )]
     Run(RunOptions),
 
@@ -68,6 +68,10 @@ pub(crate) struct RunOptions {
     /// The queue to submit to
     #[arg(long, default_value = "default")]
     pub(crate) queue: String,
+
+    /// Start all the containers together, or none
+    #[arg(long)]
+    pub(crate) gang: bool,
 
     /// What each container needs of a resource; repeat it for several [default: memory-mb=1024, vcores=1]
     #[arg(long = "resource", value_name = "NAME=AMOUNT")]

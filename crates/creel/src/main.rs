@@ -19,6 +19,8 @@ use anyhow::Context;
 use clap::Parser;
 use creel_node::supervisor;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::arguments::{Arguments, Command};
 
@@ -32,12 +34,12 @@ fn main() -> ExitCode {
         return supervisor::main(&words[2..]);
     }
     let arguments = Arguments::parse_from(words);
-    tracing_subscriber::fmt()
-        .with_max_level(arguments.log_level())
+    let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    let level = creel_web::log_level::filter(arguments.log_level());
+    tracing_subscriber::registry().with(level).with(lines).init();
     allow_many_connections();
     match execute(arguments) {
         Ok(status) => ExitCode::from(status),

@@ -41,6 +41,7 @@ async fn run_on(config_folder: &Path, options: RunOptions, signals: Signals) -> 
         count: options.count,
         queue: options.queue,
         size,
+        is_gang: options.gang,
     };
     Ok(creel_client::run(&settings, &job, signals.status()).await?)
 }

@@ -8,7 +8,9 @@ use anyhow::{Context, anyhow, bail};
 use axum::body::{Body, Bytes, to_bytes};
 use creel_model::ApplicationId;
 use creel_settings::ClientSettings;
-use creel_web::why::{self, Amounts, Limit, Why};
+use creel_web::api::Amounts;
+use creel_web::api::preemption::Plan;
+use creel_web::api::why::{self, Limit, Why};
 use creel_web::with_causes;
 use serde_json::Value;
 
@@ -59,9 +61,15 @@ fn print(output: &mut impl Write, why: &Why) -> io::Result<()> {
         for limit in &wait.limits {
             print_limit(output, limit)?;
         }
+        if let Some(prospect) = &wait.prospect {
+            writeln!(output, "  {}", printable(prospect))?;
+        }
+        for plan in &wait.plans {
+            print_plan(output, plan)?;
+        }
         if !wait.advice.is_empty() {
-            let scope = if wait.count > 1 { " for one more," } else { "" };
-            writeln!(output, "  Advice,{scope} in capacity-scheduler.xml:")?;
+            let scope = if wait.count > 1 && !wait.is_gang { ", for one more" } else { "" };
+            writeln!(output, "  Advice{scope}:")?;
         }
         for setting in &wait.advice {
             writeln!(output, "    {} = {}", printable(&setting.key), setting.value)?;
@@ -83,7 +91,22 @@ fn print_limit(output: &mut impl Write, limit: &Limit) -> io::Result<()> {
     }
 }
 
+fn print_plan(output: &mut impl Write, plan: &Plan) -> io::Result<()> {
+    let seats = plan.nodes.iter().map(|seat| format!("{} on {}", seat.containers, seat.node));
+    writeln!(output, "    {}:", printable(&seats.collect::<Vec<_>>().join(", ")))?;
+    for victim in &plan.victims {
+        let (user, queue) = (printable(&victim.owner.user), printable(&victim.owner.queue));
+        writeln!(
+            output,
+            "      {}  {user}  {queue}  {}",
+            printable(&victim.container),
+            list(&victim.size)
+        )?;
+    }
+    Ok(())
+}
+
 fn list(amounts: &Amounts) -> String {
-    let held = amounts.iter().filter(|(_, amount)| **amount > 0);
+    let held = amounts.0.iter().filter(|(_, amount)| **amount > 0);
     held.map(|(name, amount)| format!("{name}={amount}")).collect::<Vec<_>>().join(" ")
 }

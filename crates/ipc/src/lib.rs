@@ -7,9 +7,11 @@ mod frame;
 mod handshake;
 mod server;
 mod service;
+mod traffic;
 
 pub use client::{CallError, Client, Identity};
 pub use error::{RemoteError, exception};
 pub use handshake::{Access, TokenAuthority, User};
 pub use server::{Limits, accept_each, serve};
-pub use service::{MAX_REQUEST_BYTES, Service};
+pub use service::{Answer, Call, MAX_REQUEST_BYTES, Service};
+pub use traffic::{Census, MethodFigures, PortFigures, Traffic};

@@ -114,6 +114,7 @@ struct Connection<S, C> {
 
 impl<S, C: Clone> Connection<S, C> {
     async fn run(mut self) {
+        let _open = self.service.tally.connections.enter();
         if let Err(Ending::Refused(fatal)) = self.converse().await {
             let peer =
                 self.stream.peer_addr().map_or_else(|_| "a caller".into(), |peer| peer.to_string());

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::future::Future;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,7 +12,8 @@ use futures_util::future::{BoxFuture, ready};
 use prost::Message;
 
 use crate::frame::{failure_frame, success_frame};
-use crate::{Access, RemoteError, exception};
+use crate::traffic::PortTally;
+use crate::{Access, RemoteError, Traffic, exception};
 
 /// A decoded message can take a hundred times its bytes, so this is far below the frame limit.
 pub const MAX_REQUEST_BYTES: usize = 8 << 20;
@@ -20,32 +22,73 @@ pub const MAX_REQUEST_BYTES: usize = 8 << 20;
 type Handler<S, C> =
     Box<dyn Fn(Arc<S>, C, i32, Bytes) -> BoxFuture<'static, Vec<u8>> + Send + Sync>;
 
+/// A call that waits for a `T`.
+#[derive(Debug)]
+pub struct Call<T> {
+    id: i32,
+    answer: PhantomData<fn(T)>,
+}
+
+#[derive(Debug)]
+pub struct Answer(Vec<u8>);
+
+impl<T: Message> Call<T> {
+    pub fn answer(self, response: &T) -> Answer {
+        Answer(success_frame(self.id, response))
+    }
+}
+
 /// Handlers over a shared state `S`, for callers known as a `C`.
 pub struct Service<S, C> {
     state: Arc<S>,
     pub(crate) access: Access<C>,
     protocols: HashMap<&'static str, HashMap<&'static str, Handler<S, C>>>,
+    pub(crate) tally: PortTally,
 }
 
 impl<S, C> Service<S, C> {
     pub fn new(state: Arc<S>, access: Access<C>) -> Self {
-        Self { state, access, protocols: HashMap::new() }
+        Self { state, access, protocols: HashMap::new(), tally: PortTally::default() }
     }
 
-    pub fn on<M, F, R>(mut self, _method: M, handle: F) -> Self
+    /// Call it once every method has been added.
+    pub fn counted_in(self, traffic: &Traffic, port: u16) -> Self {
+        traffic.add(port, self.tally.clone());
+        self
+    }
+
+    pub fn on<M, F, R>(self, method: M, handle: F) -> Self
     where
         M: Method,
         F: Fn(Arc<S>, C, M::Request) -> R + Send + Sync + 'static,
         R: Future<Output = Result<M::Response, RemoteError>> + Send + 'static,
     {
-        let handler = move |state, caller, call_id, argument| match decode::<M>(argument) {
-            Ok(request) => handle(state, caller, request)
-                .map(move |outcome| match outcome {
-                    Ok(response) => success_frame(call_id, &response),
+        self.on_long(method, move |state, caller, request, call| {
+            handle(state, caller, request).map(|outcome| Ok(call.answer(&outcome?)))
+        })
+    }
+
+    /// For a method whose answers are so long that it encodes them on a thread of its own choice.
+    pub fn on_long<M, F, R>(mut self, _method: M, handle: F) -> Self
+    where
+        M: Method,
+        F: Fn(Arc<S>, C, M::Request, Call<M::Response>) -> R + Send + Sync + 'static,
+        R: Future<Output = Result<Answer, RemoteError>> + Send + 'static,
+    {
+        let tally = self.tally.add_method(M::NAME);
+        let handler = move |state, caller, call_id, argument| {
+            let (timer, call) = (tally.start(), Call { id: call_id, answer: PhantomData });
+            let conclude = move |outcome: Result<Answer, RemoteError>| {
+                timer.stop(outcome.is_ok());
+                match outcome {
+                    Ok(Answer(frame)) => frame,
                     Err(error) => refusal(call_id, RpcErrorCode::Application, error),
-                })
-                .boxed(),
-            Err(error) => ready(refusal(call_id, RpcErrorCode::Application, error)).boxed(),
+                }
+            };
+            match decode::<M>(argument) {
+                Ok(request) => handle(state, caller, request, call).map(conclude).boxed(),
+                Err(error) => ready(conclude(Err(error))).boxed(),
+            }
         };
         self.protocols.entry(M::PROTOCOL).or_default().insert(M::NAME, Box::new(handler));
         self

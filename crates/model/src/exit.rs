@@ -4,6 +4,14 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ExitStatus(pub i32);
 
+/// What a user may send to a container's processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContainerSignal {
+    ThreadDump,
+    Terminate,
+    Kill,
+}
+
 impl ExitStatus {
     pub const SUCCESS: Self = Self(0);
     /// Also the status of a container that failed before its command started.

@@ -11,7 +11,7 @@ mod time;
 mod units;
 
 pub use acl::{Acl, Caller};
-pub use exit::{ContainerExit, ExitStatus, keep_tail};
+pub use exit::{ContainerExit, ContainerSignal, ExitStatus, keep_tail};
 pub use ids::{ApplicationId, AttemptId, ContainerId, IdError, NodeId};
 pub use partition::Partition;
 pub use ratio::Ratio;
@@ -19,6 +19,9 @@ pub use resource_types::{GPU, MEMORY, ResourceError, ResourceType, ResourceTypes
 pub use resources::{MAX_AMOUNT, ResourceIndex, Resources};
 pub use time::Timestamp;
 pub use units::{Quantity, Unit};
+
+/// An application with this tag is granted each ask whole or not at all.
+pub const GANG_TAG: &str = "creel.gang";
 
 /// Text that is copied often and never changed: a user, a host, a queue's path.
 pub type Name = std::sync::Arc<str>;

@@ -121,6 +121,13 @@ impl Resources {
         self.zip_with(other, u64::saturating_sub)
     }
 
+    /// In resource-seconds, rounded down.
+    pub fn for_time(&self, time: std::time::Duration) -> Self {
+        self.map(|amount| {
+            (u128::from(amount) * time.as_millis() / 1000).try_into().unwrap_or(u64::MAX)
+        })
+    }
+
     pub fn times(&self, count: u64) -> Self {
         self.map(|amount| amount.saturating_mul(count))
     }

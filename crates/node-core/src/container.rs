@@ -43,6 +43,7 @@ pub(crate) enum Stage {
 pub(crate) struct Container {
     pub(crate) assignment: Assignment,
     pub(crate) stage: Stage,
+    pub(crate) has_unreported_growth: bool,
     /// Each link's name, and its slot in the cache.
     links: Vec<(String, u64)>,
 }
@@ -80,8 +81,10 @@ impl Node {
             .map(|(_, slot)| *slot)
             .filter(|slot| self.cache.ready(*slot).is_none())
             .collect();
+        let stage = Stage::Preparing { spec, missing };
         self.containers
-            .insert(id, Container { assignment, stage: Stage::Preparing { spec, missing }, links });
+            .insert(id, Container { assignment, stage, has_unreported_growth: false, links });
+        self.counters.started += 1;
         match verdict {
             Ok(()) => self.queue_if_localized(id),
             Err(problem) => self.end(id, ContainerExit::new(ExitStatus::NONE, problem)),
@@ -217,6 +220,11 @@ impl Node {
 
     fn end(&mut self, id: ContainerId, exit: ContainerExit) {
         let Some(container) = self.containers.get_mut(&id) else { return };
+        match exit.status {
+            ExitStatus::SUCCESS => self.counters.succeeded += 1,
+            ExitStatus::NONE | ExitStatus(1..) => self.counters.failed += 1,
+            _ => self.counters.killed += 1,
+        }
         container.stage = Stage::Done { exit, is_acknowledged: false };
         for (_, slot) in std::mem::take(&mut container.links) {
             self.cache.release(slot, id);

@@ -15,6 +15,8 @@ pub struct Assignment {
     pub partition: Partition,
     pub granted_at: Timestamp,
     pub expires_at: Timestamp,
+    /// It rises with each change of size.
+    pub version: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

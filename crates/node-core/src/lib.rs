@@ -7,6 +7,7 @@ mod container;
 mod launch;
 mod memory;
 mod reports;
+mod resize;
 mod script;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -17,7 +18,8 @@ pub use cache::{CacheEntry, Scope};
 pub use container::StartError;
 pub use launch::{Assignment, LaunchSpec, LocalFile, Source, Unpack, Visibility};
 pub use memory::{MemoryPolicy, MemoryUse};
-pub use reports::{ContainerView, Phase};
+pub use reports::{ApplicationView, ContainerView, Counters, Phase};
+pub use resize::ResizeError;
 pub use script::{Script, quote};
 
 #[derive(Clone, Debug)]
@@ -76,6 +78,7 @@ pub struct Node {
     /// Containers that have been started here, until their tokens expire.
     spent_tokens: BTreeMap<ContainerId, Timestamp>,
     cache: cache::Cache,
+    counters: Counters,
     effects: Vec<Effect>,
 }
 
@@ -89,6 +92,7 @@ impl Node {
             used: Resources::zero(),
             spent_tokens: BTreeMap::new(),
             cache: cache::Cache::default(),
+            counters: Counters::default(),
             effects: Vec::new(),
         }
     }

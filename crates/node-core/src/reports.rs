@@ -21,6 +21,24 @@ pub struct ContainerView {
     pub phase: Phase,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApplicationView {
+    pub id: ApplicationId,
+    pub user: Name,
+    pub has_ended: bool,
+    /// Those that have not ended.
+    pub containers: Vec<ContainerId>,
+}
+
+/// Containers, since the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub started: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub killed: u64,
+}
+
 impl ContainerView {
     pub fn exit(&self) -> Option<&ContainerExit> {
         match &self.phase {
@@ -63,6 +81,24 @@ impl Node {
 
     pub fn applications(&self) -> impl Iterator<Item = (ApplicationId, &Name)> {
         self.applications.iter().map(|(id, application)| (*id, &application.user))
+    }
+
+    pub fn application_views(&self) -> impl Iterator<Item = ApplicationView> {
+        self.applications.iter().map(|(id, application)| ApplicationView {
+            id: *id,
+            user: application.user.clone(),
+            has_ended: application.has_ended,
+            containers: application.live.iter().copied().collect(),
+        })
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    /// By containers whose processes may exist.
+    pub fn used(&self) -> &Resources {
+        &self.used
     }
 
     /// The owner of an application that has files here.

@@ -8,16 +8,23 @@ use std::time::{Duration, SystemTime};
 
 use creel_fs::Fetch;
 use creel_host::Groups;
-use creel_model::{ApplicationId, ContainerExit, ContainerId, ExitStatus, NodeId, Timestamp};
+use creel_ipc::{Census, Traffic};
+use creel_model::{
+    ApplicationId, ContainerExit, ContainerId, ContainerSignal, ExitStatus, NodeId, Timestamp,
+};
 use creel_node_core::{CacheEntry, Effect, Node, Scope, Source, Unpack};
 use creel_proto::ResourceUtilization;
 use creel_settings::NodeSettings;
 use creel_token::{Key, KeyRing};
+use rustix::process::Signal;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_blocking;
 
 use crate::folders::Folders;
 use crate::launcher::Launch;
+use crate::monitor::ContainerUse;
+use crate::processes::{self, Table};
+use crate::shuffle::Served;
 use crate::viewers::Viewers;
 
 /// A process in an uninterruptible wait must not keep the daemon from stopping.
@@ -35,6 +42,14 @@ pub(crate) struct Trust {
 pub(crate) struct Supervised {
     pub(crate) stop: Arc<Notify>,
     pub(crate) pid: Option<u32>,
+    pub(crate) usage: ContainerUse,
+}
+
+/// Supervisors started, and how long it took to lay out their folders and start them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Launches {
+    pub(crate) count: u64,
+    pub(crate) time: Duration,
 }
 
 #[derive(Debug)]
@@ -48,6 +63,10 @@ pub(crate) struct State {
     pub(crate) label: Option<String>,
     pub(crate) node_use: ResourceUtilization,
     pub(crate) containers_use: ResourceUtilization,
+    pub(crate) launches: Launches,
+    pub(crate) shuffled: Served,
+    /// The last heartbeat was answered.
+    pub(crate) is_in_touch: bool,
 }
 
 #[derive(Debug)]
@@ -57,12 +76,35 @@ pub(crate) struct Agent {
     pub(crate) folders: Folders,
     pub(crate) groups: Groups,
     pub(crate) started_at: Timestamp,
+    pub(crate) traffic: Traffic,
+    /// Reducers that are being served.
+    pub(crate) shuffling: Census,
     pub(crate) has_news: Notify,
     pub(crate) container_ended: Notify,
     /// Supervisors hold the reading end. It closes when this process ends, however that happens.
     pub(crate) lifeline: (PipeReader, PipeWriter),
     fetch_slots: Semaphore,
     state: Mutex<State>,
+}
+
+impl State {
+    /// To every process of the container. Says whether it has any.
+    pub(crate) fn signal(&self, id: ContainerId, signal: ContainerSignal) -> bool {
+        let Some(supervisor) = self.supervised.get(&id).and_then(|own| own.pid) else {
+            return false;
+        };
+        let signal = match signal {
+            ContainerSignal::ThreadDump => Signal::QUIT,
+            ContainerSignal::Terminate => Signal::TERM,
+            ContainerSignal::Kill => Signal::KILL,
+        };
+        spawn_blocking(move || {
+            for process in Table::read().descendants(supervisor) {
+                processes::signal(process.pid, signal);
+            }
+        });
+        true
+    }
 }
 
 pub(crate) fn now() -> Timestamp {
@@ -80,12 +122,17 @@ impl Agent {
             label: None,
             node_use: ResourceUtilization::default(),
             containers_use: ResourceUtilization::default(),
+            launches: Launches::default(),
+            shuffled: Served::default(),
+            is_in_touch: false,
         };
         Ok(Self {
             id,
             folders,
             groups: Groups::new(settings.groups.clone()),
             started_at: now(),
+            traffic: Traffic::default(),
+            shuffling: Census::default(),
             has_news: Notify::new(),
             container_ended: Notify::new(),
             lifeline: io::pipe()?,

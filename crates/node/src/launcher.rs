@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -74,10 +75,15 @@ impl Launch {
 
     async fn supervise(self, places: Places, stop: &Notify) -> io::Result<ContainerExit> {
         let (agent, id) = (Arc::clone(&self.agent), self.assignment.id);
+        let began = Instant::now();
         let (mut child, places) =
             spawn_blocking(move || self.start(&places).map(|child| (child, places))).await??;
         let pid = child.id().unwrap_or_default();
-        agent.state().supervised.entry(id).or_default().pid = Some(pid);
+        agent.update(|state| {
+            state.supervised.entry(id).or_default().pid = Some(pid);
+            state.launches.count += 1;
+            state.launches.time += began.elapsed();
+        });
         let status = tokio::select! {
             status = child.wait() => status,
             () = stop.notified() => {

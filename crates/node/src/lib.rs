@@ -2,12 +2,12 @@
 
 mod agent;
 mod folders;
+mod http;
 mod label;
 mod launcher;
 mod logs;
 mod monitor;
 mod processes;
-mod rest;
 mod rpc;
 mod shuffle;
 pub mod supervisor;
@@ -90,7 +90,7 @@ impl Server {
         let outcome = tokio::select! {
             () = stop => Ok(()),
             outcome = serve_masters => outcome,
-            () = creel_web::serve(web, rest::routes(&agent)) => Ok(()),
+            () = creel_web::serve(web, http::routes(&agent)) => Ok(()),
             () = serve_shuffle => Ok(()),
             () = monitor::watch_memory(&agent) => Ok(()),
             () = monitor::keep_house(&agent) => Ok(()),

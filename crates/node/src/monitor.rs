@@ -23,7 +23,7 @@ fn memory_of<'a>(processes: impl Iterator<Item = &'a Process>) -> MemoryUse {
 }
 
 /// Turns a growing count of CPU ticks into busy cores.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 struct LoadMeter(Option<(Instant, u64)>);
 
 impl LoadMeter {
@@ -39,6 +39,22 @@ impl LoadMeter {
             vmem: Some(to_i32(memory.virtual_ >> 20)),
             cpu: Some(cores),
         }
+    }
+}
+
+/// What polling has found of one container.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ContainerUse {
+    meter: LoadMeter,
+    pub(crate) latest: ResourceUtilization,
+    pub(crate) peak_mb: i32,
+}
+
+impl ContainerUse {
+    fn record(&mut self, family: &[Process]) {
+        let ticks = family.iter().map(|process| process.cpu_ticks).sum();
+        self.latest = self.meter.utilization(memory_of(family.iter()), ticks);
+        self.peak_mb = self.peak_mb.max(self.latest.pmem());
     }
 }
 
@@ -87,6 +103,7 @@ pub(crate) async fn watch_memory(agent: &Arc<Agent>) {
                 let settled =
                     memory_of(family.iter().filter(|process| seen_before.contains(&process.pid)));
                 state.core.on_memory_polled(id, memory_of(family.iter()), settled);
+                state.supervised.entry(id).and_modify(|own| own.usage.record(&family));
                 everyone.extend(family);
             }
             let ticks = everyone.iter().map(|process| process.cpu_ticks).sum();

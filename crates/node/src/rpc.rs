@@ -38,6 +38,16 @@ pub(crate) fn service(agent: &Arc<Agent>) -> Service<Agent, ApplicationId> {
     .on(proto::GetContainerStatuses, |agent, caller, request| async move {
         Ok(get_statuses(&agent, caller, request))
     })
+    .on(proto::UpdateContainer, |agent, caller, request| async move {
+        Ok(update_containers(&agent, caller, request))
+    })
+    .on(proto::SignalOnNode, |agent, caller, request| async move {
+        let (id, signal) =
+            (own_container(caller, Some(request.container_id))?, request.to_model()?.1);
+        let is_sent = agent.state().signal(id, signal);
+        is_sent.then_some(proto::SignalContainerResponse {}).ok_or_else(|| not_here(id))
+    })
+    .counted_in(&agent.traffic, agent.id.port)
 }
 
 fn identify(agent: &Agent, identifier: &[u8]) -> Result<(ApplicationId, Vec<u8>), InvalidToken> {
@@ -71,6 +81,11 @@ fn failure(id: Option<proto::ContainerId>, error: RemoteError) -> proto::Contain
     proto::ContainerExceptionMap { container_id: id, exception: Some(error.into()) }
 }
 
+/// Only so that a refusal can say which container it is about.
+fn claimed_by(token: &proto::Token) -> Option<proto::ContainerId> {
+    ContainerTokenIdentifier::read_unverified(token)?.container_id
+}
+
 fn own_container(caller: ApplicationId, id: Option<proto::ContainerId>) -> Reply<ContainerId> {
     let id: ContainerId = required(id, "container_id")?;
     if id.application() == caller {
@@ -90,9 +105,7 @@ fn start_containers(
     let mut response = proto::StartContainersResponse::default();
     for start in request.start_container_request {
         let token = start.container_token.unwrap_or_default();
-        // Only so that a refusal can say which container it is about.
-        let claimed =
-            ContainerTokenIdentifier::read_unverified(&token).and_then(|said| said.container_id);
+        let claimed = claimed_by(&token);
         match start_one(agent, caller, &token, start.container_launch_context.unwrap_or_default()) {
             Ok(()) => response.succeeded_requests.extend(claimed),
             Err(error) => response.failed_requests.push(failure(claimed, error)),
@@ -179,6 +192,7 @@ fn read_assignment(
         partition: Partition::named(said.node_label_expression()),
         granted_at: Timestamp(said.creation_time()),
         expires_at: Timestamp(said.expiry_time_stamp()),
+        version: said.version(),
     })
 }
 
@@ -265,6 +279,26 @@ fn stop_containers(
         match stop(id) {
             Ok(()) => response.succeeded_requests.push(id),
             Err(error) => response.failed_requests.push(failure(Some(id), error)),
+        }
+    }
+    response
+}
+
+pub(crate) fn resize(agent: &Arc<Agent>, caller: ApplicationId, token: &proto::Token) -> Reply<()> {
+    let granted = read_assignment(agent, caller, token)?;
+    agent.update(|state| state.core.resize(now(), granted)).map_err(RemoteError::yarn)
+}
+
+fn update_containers(
+    agent: &Arc<Agent>,
+    caller: ApplicationId,
+    request: proto::ContainerUpdateRequest,
+) -> proto::ContainerUpdateResponse {
+    let mut response = proto::ContainerUpdateResponse::default();
+    for token in request.update_container_token {
+        match resize(agent, caller, &token) {
+            Ok(()) => response.succeeded_requests.extend(claimed_by(&token)),
+            Err(error) => response.failed_requests.push(failure(claimed_by(&token), error)),
         }
     }
     response

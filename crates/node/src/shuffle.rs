@@ -40,6 +40,14 @@ const MAX_INDEX_BYTES: u64 = 32 << 20;
 
 type Refusal = (StatusCode, String);
 
+/// Since the start. A request counts once its answer begins.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Served {
+    pub(crate) requests: u64,
+    pub(crate) refusals: u64,
+    pub(crate) bytes: u64,
+}
+
 /// What masters are told about the service: its name, and its port.
 pub(crate) fn metadata(settings: &NodeSettings) -> Option<(&'static str, Vec<u8>)> {
     settings
@@ -67,14 +75,16 @@ pub(crate) fn read_key(
 }
 
 pub(crate) fn routes(agent: &Arc<Agent>) -> Router {
-    let handler = get(|State(agent), uri, query, headers| async move {
-        (PROTOCOL, map_output(agent, &uri, &query, &headers).await)
+    let handler = get(|State(agent): State<Arc<Agent>>, uri, query, headers| async move {
+        let outcome = map_output(&agent, &uri, &query, &headers).await;
+        agent.state().shuffled.refusals += u64::from(outcome.is_err());
+        (PROTOCOL, outcome)
     });
     Router::new().route("/mapOutput", handler).with_state(Arc::clone(agent))
 }
 
 async fn map_output(
-    agent: Arc<Agent>,
+    agent: &Agent,
     uri: &Uri,
     query: &Query,
     headers: &HeaderMap,
@@ -94,7 +104,7 @@ async fn map_output(
     if maps.iter().any(|map| map.contains('/') || map.starts_with('.')) {
         return Err(bad("A map is not the name of a folder"));
     }
-    let (folders, reply_hash) = authorize(&agent, job, uri, headers)
+    let (folders, reply_hash) = authorize(agent, job, uri, headers)
         .ok_or((StatusCode::UNAUTHORIZED, "Verification failed".to_owned()))?;
 
     let found = spawn_blocking(move || {
@@ -106,7 +116,12 @@ async fn map_output(
         .map_err(|why| (StatusCode::INTERNAL_SERVER_ERROR, why.to_string()))?;
     let length: u64 =
         segments.iter().map(|segment| segment.header.len() as u64 + segment.length).sum();
-    let body = stream::iter(segments).flat_map(|Segment { header, file, start, length }| {
+    let mut state = agent.state();
+    state.shuffled.requests += 1;
+    state.shuffled.bytes += length;
+    let presence = agent.shuffling.enter();
+    let body = stream::iter(segments).flat_map(move |Segment { header, file, start, length }| {
+        let _while_the_body_lives = &presence;
         stream::iter([Ok(header)]).chain(stream_range(file, start..start + length))
     });
     Ok((

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use creel_ipc::{CallError, Client, Identity};
 use creel_model::{ContainerExit, ContainerId, ExitStatus, keep_tail};
-use creel_node_core::{ContainerView, Phase};
+use creel_node_core::{Assignment, ContainerView, Phase};
 use creel_proto::{self as proto, MasterKey, NodeAction, Resource};
 use creel_token::Key;
 use tokio::time::{sleep, timeout};
 
 use crate::agent::{Agent, State, now};
-use crate::rpc::container_status;
+use crate::rpc::{self, container_status};
 use crate::{DaemonError, label};
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);
@@ -32,6 +32,13 @@ fn shorten(containers: impl Iterator<Item = ContainerView>) -> Vec<ContainerView
         }
     }
     containers
+}
+
+/// What a heartbeat says that need not be said again once it has been answered.
+#[derive(Default)]
+struct News {
+    exits: Vec<ContainerId>,
+    grown: Vec<Assignment>,
 }
 
 #[derive(Debug)]
@@ -115,8 +122,8 @@ impl Tracker {
 
     /// Returns how long to wait before the next, if this one got through.
     async fn beat(&mut self) -> Result<Option<Duration>, DaemonError> {
-        let (request, exits) = self.heartbeat();
-        let reply = match self.client.call(proto::NodeHeartbeat, &request).await {
+        let (request, news) = self.heartbeat();
+        let mut reply = match self.client.call(proto::NodeHeartbeat, &request).await {
             Ok(reply) => reply,
             Err(cause) => return self.endure(cause).await.map(|()| None),
         };
@@ -135,24 +142,41 @@ impl Tracker {
         let interval =
             u64::try_from(reply.next_heart_beat_interval()).ok().filter(|millis| *millis > 0);
         // After a failure the reply may be a stored one, from which we cannot tell what arrived.
-        let acknowledged = if self.outage.take().is_none() { exits } else { Vec::new() };
+        let acknowledged = if self.outage.take().is_none() { news } else { News::default() };
+        for container in std::mem::take(&mut reply.containers_to_update) {
+            self.resize(container);
+        }
         self.agent.update(|state| self.obey(state, reply, &acknowledged));
         Ok(Some(interval.map_or(DEFAULT_INTERVAL, Duration::from_millis)))
     }
 
-    fn obey(
-        &self,
-        state: &mut State,
-        reply: proto::NodeHeartbeatResponse,
-        acknowledged: &[ContainerId],
-    ) {
+    /// Hadoop's ResourceManager can pass a change on itself, without the master.
+    fn resize(&self, container: proto::Container) {
+        let id: Result<ContainerId, _> = proto::required(container.id, "id");
+        if let (Ok(id), Some(token)) = (id, container.container_token)
+            && let Err(why) = rpc::resize(&self.agent, id.application(), &token)
+        {
+            tracing::warn!("{id} keeps its size: {why}");
+        }
+    }
+
+    fn obey(&self, state: &mut State, reply: proto::NodeHeartbeatResponse, acknowledged: &News) {
+        state.is_in_touch = true;
         self.adopt(
             state,
             [reply.container_token_master_key, reply.nm_token_master_key],
             reply.resource,
         );
-        for id in acknowledged {
+        for id in &acknowledged.exits {
             state.core.acknowledge(*id);
+        }
+        for grown in &acknowledged.grown {
+            state.core.acknowledge_growth(grown);
+        }
+        for (id, signal) in
+            reply.containers_to_signal.iter().filter_map(|order| order.to_model().ok())
+        {
+            state.signal(id, signal);
         }
         for id in reply.containers_to_cleanup.into_iter().filter_map(|id| id.try_into().ok()) {
             state.core.stop(
@@ -189,6 +213,7 @@ impl Tracker {
 
     async fn endure(&mut self, cause: CallError) -> Result<(), DaemonError> {
         let settings = &self.agent.settings;
+        self.agent.state().is_in_touch = false;
         let (since, pause) = self.outage.get_or_insert_with(|| {
             tracing::warn!(
                 "waiting for the ResourceManager ({}): {cause}",
@@ -223,6 +248,11 @@ impl Tracker {
             health_report: Some(String::new()),
             last_health_report_time: Some(now().0),
         };
+        let increase = |grown: &Assignment| proto::Container {
+            id: Some(grown.id.into()),
+            resource: Some(Resource::from_model(&grown.size, &self.agent.settings.types)),
+            ..Default::default()
+        };
         proto::NodeStatus {
             node_id: Some((&self.agent.id).into()),
             response_id: Some(self.response_id),
@@ -233,6 +263,7 @@ impl Tracker {
             node_health_status: Some(health),
             containers_utilization: Some(state.containers_use),
             node_utilization: Some(state.node_use),
+            increased_containers: state.core.grown().map(increase).collect(),
         }
     }
 
@@ -267,8 +298,7 @@ impl Tracker {
         }
     }
 
-    /// Also returns the containers whose exits it reports.
-    fn heartbeat(&self) -> (proto::NodeHeartbeatRequest, Vec<ContainerId>) {
+    fn heartbeat(&self) -> (proto::NodeHeartbeatRequest, News) {
         let state = self.agent.state();
         let news = shorten(state.core.news());
         let request = proto::NodeHeartbeatRequest {
@@ -281,12 +311,7 @@ impl Tracker {
                 .map(Key::to_message),
             last_known_nm_token_master_key: state.trust.node_keys.newest().map(Key::to_message),
         };
-        (
-            request,
-            news.iter()
-                .filter(|view| view.exit().is_some())
-                .map(|view| view.assignment.id)
-                .collect(),
-        )
+        let exits = news.iter().filter(|view| view.exit().is_some()).map(|view| view.assignment.id);
+        (request, News { exits: exits.collect(), grown: state.core.grown().cloned().collect() })
     }
 }

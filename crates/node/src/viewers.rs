@@ -26,6 +26,19 @@ impl Viewers {
     }
 }
 
+async fn caller(agent: &Agent, parts: &mut Parts) -> Result<Caller, WebError> {
+    let user = named_user(parts).await?.unwrap_or_else(|| agent.settings.anonymous_user.clone());
+    Ok(agent.groups.caller(user).await)
+}
+
+/// For a request that changes the daemon itself.
+pub(crate) async fn check_administrator(agent: &Agent, parts: &mut Parts) -> Result<(), WebError> {
+    creel_web::refuse_other_origins(parts, &agent.id.host)?;
+    let caller = caller(agent, parts).await?;
+    let refusal = || WebError::forbidden(format!("User {} is not in yarn.admin.acl", caller.user));
+    agent.settings.access.administrators.admits(&caller).then_some(()).ok_or_else(refusal)
+}
+
 /// The caller of a request. `None` may read everything.
 pub(crate) struct Reader(Option<Caller>);
 
@@ -37,24 +50,28 @@ impl FromRequestParts<Arc<Agent>> for Reader {
         if !settings.access.is_enforced {
             return Ok(Self(None));
         }
-        let user = named_user(parts).await?.unwrap_or_else(|| settings.anonymous_user.clone());
-        let caller = agent.groups.caller(user).await;
+        let caller = caller(agent, parts).await?;
         Ok(Self(Some(caller).filter(|caller| !settings.access.administrators.admits(caller))))
     }
 }
 
 impl Reader {
-    pub(crate) fn may_view(&self, agent: &Agent, id: ContainerId) -> bool {
+    pub(crate) fn may_view(&self, agent: &Agent, id: ApplicationId) -> bool {
         self.0.as_ref().is_none_or(|caller| {
-            agent.state().viewers.0.get(&id.application()).is_some_and(|list| list.admits(caller))
+            agent.state().viewers.0.get(&id).is_some_and(|list| list.admits(caller))
         })
     }
 
     /// The container that a path names, if the caller may view it.
     pub(crate) fn container(&self, agent: &Agent, text: &str) -> Result<ContainerId, WebError> {
-        Some(creel_web::parse_id(text)?).filter(|id| self.may_view(agent, *id)).ok_or_else(|| {
+        let id: ContainerId = creel_web::parse_id(text)?;
+        self.check(agent, id.application()).map(|()| id)
+    }
+
+    pub(crate) fn check(&self, agent: &Agent, id: ApplicationId) -> Result<(), WebError> {
+        self.may_view(agent, id).then_some(()).ok_or_else(|| {
             WebError::forbidden(format!(
-                "only its owner, its viewers and yarn.admin.acl may view {text}; say who you are \
+                "only its owner, its viewers and yarn.admin.acl may view {id}; say who you are \
                  with user.name"
             ))
         })

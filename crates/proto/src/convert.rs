@@ -6,6 +6,7 @@ use creel_model::{Quantity, ResourceError, ResourceIndex, ResourceTypes, Resourc
 use crate::{
     ApplicationAttemptId, ApplicationId, ContainerId, ContainerState, ContainerStatus, NodeId,
     Priority, Resource, ResourceInformation, ResourceKind, ResourceTypeInfo,
+    SignalContainerCommand, SignalContainerRequest,
 };
 
 /// The longest name that DNS allows.
@@ -104,6 +105,26 @@ impl TryFrom<NodeId> for model::NodeId {
         }
         let port = u16::try_from(id.port()).map_err(|_| Malformed::Port(id.port()))?;
         Ok(Self { host: host.into(), port })
+    }
+}
+
+impl SignalContainerRequest {
+    pub fn new(id: model::ContainerId, signal: model::ContainerSignal) -> Self {
+        let command = match signal {
+            model::ContainerSignal::ThreadDump => SignalContainerCommand::OutputThreadDump,
+            model::ContainerSignal::Terminate => SignalContainerCommand::GracefulShutdown,
+            model::ContainerSignal::Kill => SignalContainerCommand::ForcefulShutdown,
+        };
+        Self { container_id: id.into(), command: command.into() }
+    }
+
+    pub fn to_model(self) -> Result<(model::ContainerId, model::ContainerSignal), Malformed> {
+        let signal = match self.command.try_into().map_err(|_| Malformed::Missing("command"))? {
+            SignalContainerCommand::OutputThreadDump => model::ContainerSignal::ThreadDump,
+            SignalContainerCommand::GracefulShutdown => model::ContainerSignal::Terminate,
+            SignalContainerCommand::ForcefulShutdown => model::ContainerSignal::Kill,
+        };
+        Ok((self.container_id.try_into()?, signal))
     }
 }
 

@@ -3,18 +3,20 @@
 use creel_model::{Acl, ApplicationId, Caller};
 use creel_scheduler::{Queue, queue_key};
 
-use crate::{ApplicationRecord, ApplicationView, ResourceManager, ResourceSeconds, RmError};
+use crate::{ApplicationRecord, ApplicationView, ResourceManager, RmError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AccessPolicy {
     /// Whether the ACLs of queues and applications count. That of administrators always does.
     pub is_enforced: bool,
     pub administrators: Acl,
+    /// Lists leave out the applications that their caller may not view.
+    pub filters_lists: bool,
 }
 
 impl Default for AccessPolicy {
     fn default() -> Self {
-        Self { is_enforced: false, administrators: Acl::Everyone }
+        Self { is_enforced: false, administrators: Acl::Everyone, filters_lists: false }
     }
 }
 
@@ -67,12 +69,16 @@ impl ResourceManager {
         )))
     }
 
+    pub(crate) fn is_listed_for(&self, caller: &Caller, record: &ApplicationRecord) -> bool {
+        !self.settings.access.filters_lists || self.has_right(caller, record, Right::View)
+    }
+
     /// Anyone may know that an application exists, and its state. The rest needs the right to view.
     pub fn as_seen_by(&self, caller: &Caller, mut view: ApplicationView) -> ApplicationView {
         if !self.has_right(caller, &view.record, Right::View) {
             view.diagnostics = "N/A".into();
             (view.attempt, view.usage) = (None, None);
-            view.resource_seconds = ResourceSeconds::new();
+            (view.resource_seconds, view.preempted_seconds, view.preempted) = Default::default();
         }
         view
     }

@@ -6,34 +6,12 @@ use creel_model::{ApplicationId, Name, Partition, Timestamp};
 use creel_scheduler::{Figures, PartitionUsage, QueueId};
 
 use crate::application::Application;
-use crate::{ApplicationState, ResourceManager};
+use crate::{ApplicationState, Counters, ResourceManager};
 
 /// Running applications are counted by age: from each of these minutes up to the next.
 pub const AGE_MINUTES: [u64; 4] = [0, 60, 300, 1440];
 /// Beyond that, new users' past counts only towards their queues.
 const MAX_USER_TALLIES: usize = 100_000;
-
-/// Totals since the start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counters {
-    pub submitted: u64,
-    pub completed: u64,
-    pub failed: u64,
-    pub killed: u64,
-    pub containers_granted: u64,
-    pub containers_released: u64,
-}
-
-impl Counters {
-    pub(crate) fn add(&mut self, more: &Self) {
-        self.submitted += more.submitted;
-        self.completed += more.completed;
-        self.failed += more.failed;
-        self.killed += more.killed;
-        self.containers_granted += more.containers_granted;
-        self.containers_released += more.containers_released;
-    }
-}
 
 /// Of one queue, or of one user in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

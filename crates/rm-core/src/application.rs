@@ -11,7 +11,7 @@ use crate::commit::Step;
 use crate::records::add_seconds;
 use crate::{
     ApplicationRecord, Counters, Durability, Effect, EndState, Ending, Event, FinishedContainer,
-    NodeView, ResourceManager, ResourceSeconds, Right, RmError,
+    NodeView, Preempted, ResourceManager, ResourceSeconds, Right, RmError,
 };
 
 /// The latest of its records that is known to be durable. Readers are told no more than this.
@@ -35,6 +35,8 @@ pub(crate) struct Application {
     pub(crate) updated_nodes: BTreeMap<NodeId, NodeView>,
     /// Its containers in its present queue.
     pub(crate) counters: Counters,
+    pub(crate) preempted: Preempted,
+    pub(crate) has_had_container: bool,
     /// What was wrong with its queue, whose ACLs could therefore not be checked.
     pub(crate) refusal: Option<Refusal>,
     /// The part of the scheduler's resource-seconds that has been put down to an attempt.
@@ -51,6 +53,8 @@ impl Application {
             finished: Vec::new(),
             updated_nodes: BTreeMap::new(),
             counters: Counters::default(),
+            preempted: Preempted::default(),
+            has_had_container: false,
             refusal: None,
             metered: Resources::zero(),
         }

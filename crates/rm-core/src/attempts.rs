@@ -88,6 +88,7 @@ impl ResourceManager {
             master_exit: ExitStatus::NONE,
             tracking_url: None,
             resource_seconds: ResourceSeconds::new(),
+            preempted_seconds: ResourceSeconds::new(),
             ending: None,
         };
         let master = application.record.submission.master.clone();
@@ -116,11 +117,13 @@ impl ResourceManager {
         if hosts.len() * NODES_PER_AVOIDED < choices { hosts } else { BTreeSet::new() }
     }
 
-    pub(crate) fn on_master_granted(&mut self, id: AttemptId) {
+    pub(crate) fn on_master_granted(&mut self, now: Timestamp, id: AttemptId) {
         let master = self.deliver(id.application).pop();
         let Some(attempt) = self.latest_mut(id) else { return };
         attempt.record.master = master;
         attempt.stage = Stage::Granted;
+        let waited = now.since(attempt.record.started_at);
+        self.master_delays.grant.record(waited);
         self.save(Step::Launch(id));
     }
 
@@ -134,6 +137,9 @@ impl ResourceManager {
         attempt.stage = Stage::Launched;
         attempt.last_heard = now;
         let master = attempt.record.master.clone();
+        if let Some(master) = &master {
+            self.master_delays.launch.record(now.since(master.granted_at));
+        }
 
         let Some(Application { record, .. }) = self.applications.get_mut(&id.application) else {
             return;
@@ -268,6 +274,7 @@ impl ResourceManager {
         let dropped = application.attempts.remove(index).record;
         let heir = &mut application.attempts[index].record;
         add_seconds(&mut heir.resource_seconds, &dropped.resource_seconds);
+        add_seconds(&mut heir.preempted_seconds, &dropped.preempted_seconds);
         let heir = heir.id;
         self.save(Step::DropAttempt { dropped: dropped.id, heir });
     }

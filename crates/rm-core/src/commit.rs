@@ -97,6 +97,7 @@ impl ResourceManager {
     /// work goes on meanwhile.
     pub fn on_commit(&mut self, now: Timestamp, id: CommitId, outcome: Result<(), String>) {
         let Some(step) = self.commits.in_flight.remove(&id) else { return };
+        self.failed_writes += u64::from(outcome.is_err());
         match (step, &outcome) {
             (Step::Submit(id), Ok(())) => self.on_submission_stored(now, id),
             (Step::Launch(id), Ok(())) => self.on_attempt_stored(now, id),

@@ -39,18 +39,25 @@ impl ResourceManager {
     pub(crate) fn run_pass(&mut self, now: Timestamp) {
         let mut grants = Vec::new();
         self.is_pass_due = !self.scheduler.schedule(now, PASS_BUDGET, &mut grants);
+        self.note_grants(now, grants);
+    }
+
+    pub(crate) fn note_grants(&mut self, now: Timestamp, grants: Vec<Grant>) {
         for Grant { container, node: key, is_master } in grants {
             let node = &mut self.nodes[key];
             node.expect(container, now + self.settings.grant_expiry);
             let id = container.application();
             if let Some(application) = self.applications.get_mut(&id) {
                 application.counters.containers_granted += 1;
+                if !std::mem::replace(&mut application.has_had_container, true) {
+                    application.counters.waits.record(now.since(application.record.submitted_at));
+                }
                 if application.nodes.insert(key) {
                     node.applications.insert(id);
                 }
             }
             if is_master {
-                self.on_master_granted(container.attempt);
+                self.on_master_granted(now, container.attempt);
             }
         }
     }
@@ -115,8 +122,10 @@ impl ResourceManager {
 
     fn release(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
         let released = self.scheduler.release(now, id)?;
-        self.nodes[released.container.node].untrack(id);
-        self.applications.get_mut(&id.application())?.counters.containers_released += 1;
+        for container in released.companions.iter().chain([&released.container]) {
+            self.nodes[container.node].untrack(container.id);
+            self.applications.get_mut(&id.application())?.counters.containers_released += 1;
+        }
         Some(released)
     }
 

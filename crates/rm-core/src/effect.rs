@@ -40,6 +40,7 @@ pub enum Event {
     AttemptFailed { attempt: AttemptId, diagnostics: Name },
     Ended { application: ApplicationId, state: EndState },
     NodeChanged { node: NodeId, state: NodeState },
+    Preempted { plans: usize, victims: usize, is_observed: bool },
 }
 
 impl fmt::Display for Event {
@@ -52,6 +53,10 @@ impl fmt::Display for Event {
                 write!(f, "{attempt} failed: {diagnostics:?}")
             }
             Self::Ended { application, state } => write!(f, "{application} is {}", state.name()),
+            Self::Preempted { plans, victims, is_observed } => {
+                let verb = if *is_observed { "would be" } else { "are" };
+                write!(f, "{victims} containers {verb} preempted, in {plans} plans")
+            }
             Self::NodeChanged { node, state } => write!(f, "node {node} is {}", state.name()),
         }
     }

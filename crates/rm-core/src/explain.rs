@@ -4,12 +4,19 @@ use std::fmt::Write as _;
 use std::sync::Arc;
 
 use creel_model::{ApplicationId, Name, Resources, Timestamp};
-use creel_scheduler::{Holder, Obstacle, QueueId, QueueTree, Reason};
+use creel_scheduler::{Hold, HoldId, Holder, Obstacle, QueueId, QueueTree, Reason};
 
-use crate::{ApplicationState, ApplicationView, AttemptState, ResourceManager, RmError};
+use crate::{
+    ApplicationState, ApplicationView, AttemptState, NodeState, PlanView, ResourceManager, RmError,
+};
 
 const MAX_WAITS: usize = 10;
 const MAX_HOLDERS: usize = 5;
+const MAX_PLANS: usize = 20;
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
 
 #[derive(Clone, Debug)]
 pub struct Explanation {
@@ -28,6 +35,9 @@ pub struct Wait {
     /// What it waits for.
     pub text: String,
     pub limits: Vec<BindingLimit>,
+    /// The plans of preemption that it has, and what they or a gang's hold come to.
+    pub plans: Vec<PlanView>,
+    pub prospect: Option<String>,
     /// Keys and their values.
     pub advice: Vec<(String, String)>,
 }
@@ -52,7 +62,7 @@ impl ResourceManager {
             queue: view.record.queue.clone(),
             user: view.record.submission.user.clone(),
             summary: self.waiting_line(now, id).unwrap_or_else(|| describe_activity(&view)),
-            waits: obstacles.map(|(leaf, obstacle)| self.wait(id, leaf, obstacle)).collect(),
+            waits: obstacles.map(|(leaf, obstacle)| self.wait(now, id, leaf, obstacle)).collect(),
             tree: Arc::clone(self.scheduler.tree()),
         })
     }
@@ -67,11 +77,14 @@ impl ResourceManager {
         if !obstacle.permanent.is_empty() {
             line.push_str(" Waiting will not help.");
         }
+        if let Some(prospect) = self.prospect(now, &obstacle) {
+            let _ = write!(line, " {prospect}");
+        }
         let advice = self.advice(id, &obstacle);
         let changes: Vec<_> =
             advice.iter().map(|(key, value)| format!("{key} to {value}")).collect();
         if !changes.is_empty() {
-            let scope = if obstacle.count > 1 { ", for one more" } else { "" };
+            let scope = if obstacle.count > obstacle.members() { ", for one more" } else { "" };
             let _ = write!(line, " Advice{scope}: raise {}.", changes.join(" and "));
         }
         Some(line)
@@ -90,7 +103,22 @@ impl ResourceManager {
             .filter_map(move |obstacle| Some((leaf?, obstacle)))
     }
 
-    fn wait(&self, id: ApplicationId, leaf: QueueId, obstacle: Obstacle) -> Wait {
+    /// What is being done for it.
+    fn prospect(&self, now: Timestamp, obstacle: &Obstacle) -> Option<String> {
+        let holds = || obstacle.holds.iter().filter_map(|id| self.scheduler.hold(*id));
+        if let HoldId::Gang(_) = obstacle.holds.first()? {
+            let nodes = counted(holds().map(|hold| hold.places.len()).sum(), "node");
+            return Some(format!("Room is being held for it on {nodes}, as it comes free."));
+        }
+        let seconds = holds().map(|hold| hold.due.millis_since(now).div_ceil(1000)).max()?;
+        let members: u32 = holds().map(Hold::members).sum();
+        let victims = counted(holds().map(|hold| hold.victims.len()).sum(), "container");
+        Some(format!(
+            "Preemption will end {victims} within {seconds} s, which makes room for {members}."
+        ))
+    }
+
+    fn wait(&self, now: Timestamp, id: ApplicationId, leaf: QueueId, obstacle: Obstacle) -> Wait {
         let limit = |reason: &Reason| {
             let is_permanent = obstacle.permanent.contains(reason);
             let mut holders = self.scheduler.holders(id, &obstacle.partition, reason);
@@ -109,9 +137,15 @@ impl ResourceManager {
                 holders,
             }
         };
+        let plans = obstacle.holds.iter().filter(|id| matches!(id, HoldId::Plan(_)));
         Wait {
             text: self.wanted(id, &obstacle),
             limits: obstacle.reasons.iter().map(limit).collect(),
+            plans: plans
+                .filter_map(|id| self.plan_view(self.scheduler.hold(*id)?))
+                .take(MAX_PLANS)
+                .collect(),
+            prospect: self.prospect(now, &obstacle),
             advice: self.advice(id, &obstacle),
             obstacle,
         }
@@ -133,6 +167,7 @@ impl ResourceManager {
                 format!("admission, in which its unmanaged master counts as {size}")
             }
             _ if obstacle.is_master => format!("its master of {size}"),
+            count @ 2.. if obstacle.is_gang => format!("a gang of {count} containers of {size}"),
             1 => format!("1 more container of {size}"),
             count => format!("{count} more containers of {size}"),
         }
@@ -145,7 +180,7 @@ impl ResourceManager {
             Reason::MasterLimit { used, limit }
             | Reason::UserMasterLimit { used, limit }
             | Reason::QueueMaximum { used, maximum: limit, .. } => {
-                obstacle.size.minus(&limit.minus(used))
+                obstacle.whole().minus(&limit.minus(used))
             }
             Reason::UserLimit { used, limit } => used.minus(limit),
             _ => Resources::zero(),
@@ -162,6 +197,27 @@ impl ResourceManager {
             figures
         } else {
             format!("{figures} (short of {})", scarce.join(", "))
+        }
+    }
+
+    fn lack_of_room(&self, obstacle: &Obstacle) -> String {
+        let (rules, partition) = (&self.settings.rules, &obstacle.partition);
+        let is_draining = || {
+            let mut nodes = self.nodes.values();
+            nodes.any(|node| {
+                node.state == NodeState::Decommissioning && node.partition == *partition
+            })
+        };
+        match self.scheduler.closest_node_size(partition, &obstacle.size) {
+            None if is_draining() => format!("every node of {partition} is draining"),
+            None => format!("{partition} has no nodes"),
+            Some(node) if rules.calculator.counted(&obstacle.size).fits_in(node) => {
+                format!("no node of {partition} has that much free")
+            }
+            Some(node) => {
+                let closest = rules.types.describe(node);
+                format!("no node of {partition} is that large; the closest has {closest}")
+            }
         }
     }
 
@@ -191,24 +247,22 @@ impl ResourceManager {
                 )
             }
             Reason::UserLimit { used, limit } => {
+                let holds = if obstacle.members() > 1 { "would hold" } else { "holds" };
                 format!(
-                    "the user holds {} in {leaf}, above the limit of {}",
+                    "the user {holds} {} in {leaf}, above the limit of {}",
                     amount(used),
                     amount(limit)
                 )
             }
-            Reason::NoRoom => match self.scheduler.closest_node_size(partition, &obstacle.size) {
-                None => format!("{partition} has no nodes"),
-                Some(node)
-                    if self.settings.rules.calculator.counted(&obstacle.size).fits_in(node) =>
-                {
-                    format!("no node of {partition} has that much free")
-                }
-                Some(node) => format!(
-                    "no node of {partition} is that large; the closest has {}",
-                    amount(node)
-                ),
-            },
+            Reason::Label { exists: true } => format!("{leaf} can no longer access {partition}"),
+            Reason::Label { exists: false } => format!("the cluster no longer has {partition}"),
+            Reason::NoRoom => self.lack_of_room(obstacle),
+            Reason::GangRoom { at_best, .. } if *at_best < obstacle.count => {
+                format!(
+                    "the nodes that it accepts could hold only {at_best} even if they were empty"
+                )
+            }
+            Reason::GangRoom { now, .. } => format!("the nodes have room for only {now}"),
             Reason::NoAcceptableNode if obstacle.permanent.contains(reason) => {
                 "its strict place or its blacklist rules out every node of that size".to_owned()
             }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use creel_model::{ApplicationId, ContainerExit, ContainerId, NodeId, Resources, Timestamp};
+use creel_model::{
+    ApplicationId, ContainerExit, ContainerId, ContainerSignal, NodeId, Resources, Timestamp,
+};
 use creel_scheduler::NodeKey;
 
 use crate::nodes::Sighting;
@@ -60,6 +62,7 @@ pub struct HeartbeatReply {
     /// Finished containers that the node need not report again.
     pub forget: Vec<ContainerId>,
     pub ended_applications: BTreeSet<ApplicationId>,
+    pub signals: Vec<(ContainerId, ContainerSignal)>,
     /// Replaces the size that the node offered.
     pub capacity: Option<Resources>,
 }

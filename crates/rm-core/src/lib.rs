@@ -10,6 +10,7 @@ mod application;
 mod attempts;
 mod commit;
 mod containers;
+mod counters;
 mod created;
 mod decommission;
 mod effect;
@@ -19,10 +20,12 @@ mod heartbeat;
 mod labels;
 mod master;
 mod nodes;
+mod preemption;
 mod queues;
 mod records;
 mod recovery;
 mod resize;
+mod signals;
 mod submission;
 mod time;
 mod views;
@@ -36,10 +39,11 @@ use creel_scheduler::{NodeKey, QueueTree, Rules, Scheduler};
 use slotmap::SlotMap;
 
 pub use access::{AccessPolicy, Right};
-pub use activity::{AGE_MINUTES, Activity, Counters, QueueActivity, QueueReport};
+pub use activity::{AGE_MINUTES, Activity, QueueActivity, QueueReport};
 pub use amend::Amended;
 pub use commit::{Commit, CommitId, Durability, Write};
 pub use containers::{FinishedContainer, GrantedContainer};
+pub use counters::{Counters, Delays, MasterDelays, Preempted, WAIT_SECONDS, Waits};
 pub use decommission::{Departure, HostLists, Patience};
 pub use effect::{Effect, Event, MasterLaunch};
 pub use error::RmError;
@@ -50,6 +54,7 @@ pub use heartbeat::{
 pub use labels::{LabelChange, LabelSource, Labels};
 pub use master::{AllocateReply, AllocateRequest, Finish, MasterAddress, Welcome};
 pub use nodes::{NodeInfo, NodeRegistration, NodeState};
+pub use preemption::{Party, PlanView, PreemptionRound, VictimView};
 pub use records::*;
 pub use resize::{NodeSizes, Resize, check_sizes};
 pub use views::*;
@@ -116,6 +121,9 @@ pub struct ResourceManager {
     /// Applications that are over, oldest first.
     completed: VecDeque<ApplicationId>,
     counters: Counters,
+    master_delays: MasterDelays,
+    failed_writes: u64,
+    rounds: preemption::Rounds,
     tallies: activity::Tallies,
     /// For each queue that was made on demand, when it last had an application.
     last_used: BTreeMap<Name, Timestamp>,
@@ -140,6 +148,9 @@ impl ResourceManager {
             applications: BTreeMap::new(),
             completed: VecDeque::new(),
             counters: Counters::default(),
+            master_delays: MasterDelays::default(),
+            failed_writes: 0,
+            rounds: preemption::Rounds::default(),
             tallies: BTreeMap::new(),
             last_used: BTreeMap::new(),
             labels: Labels::default(),

@@ -57,6 +57,8 @@ pub struct AllocateReply {
     pub new_nodes: Vec<NodeId>,
     pub finished: Vec<FinishedContainer>,
     pub updated_nodes: Vec<NodeView>,
+    /// Containers that are about to be preempted.
+    pub warned: Vec<GrantedContainer>,
     pub headroom: Resources,
     pub node_count: usize,
     pub priority: i32,
@@ -124,8 +126,9 @@ impl ResourceManager {
     ) -> Result<Welcome, RmError> {
         bounded("master's host", &address.host, MAX_ADDRESS_BYTES)?;
         check_url(tracking_url.as_ref())?;
+        let launched_at = self.latest_mut(id).map_or(now, |attempt| attempt.last_heard);
         match &self.caller(now, id)?.stage {
-            Stage::Launched => {}
+            Stage::Launched => self.master_delays.registration.record(now.since(launched_at)),
             Stage::Registered(session) if session.last_reply.is_none() => {}
             _ => return Err(RmError::AlreadyRegistered(id.application)),
         }
@@ -231,6 +234,8 @@ impl ResourceManager {
         // It may have released its own container, and the next attempt's is not for it.
         self.caller(now, id)?;
         let granted = self.deliver(id.application);
+        let warned =
+            self.scheduler.warned(id.application).map(|victim| self.describe(victim)).collect();
         let application =
             self.applications.get_mut(&id.application).ok_or(RmError::AttemptNotRunning(id))?;
         let mut session = match application.attempts.last_mut().map(|attempt| &mut attempt.stage) {
@@ -247,6 +252,7 @@ impl ResourceManager {
             granted,
             finished: std::mem::take(&mut application.finished),
             updated_nodes: std::mem::take(&mut application.updated_nodes).into_values().collect(),
+            warned,
             headroom: self.scheduler.headroom(id.application),
             node_count: self.scheduler.node_count(),
             priority: application.record.priority,

@@ -4,6 +4,25 @@ use creel_scheduler::{Origin, Queue, QueueError, QueueState, QueueTree, check_la
 
 use crate::{ResourceManager, RmError};
 
+/// A made queue that has applications must keep a parent that could make it.
+fn check_maker(made: &Queue, tree: &QueueTree) -> Result<(), QueueError> {
+    let switch = if made.origin == Origin::Legacy {
+        "auto-create-child-queue"
+    } else {
+        "auto-queue-creation-v2"
+    };
+    let nearest = tree.find_or_ancestor(&made.path);
+    if nearest.path != made.path {
+        let problem = format!("it must go on making {} while that has applications", made.path);
+        return Err(QueueError::new(&nearest.path, &format!("{switch}.enabled"), problem));
+    }
+    let parent = nearest.parent.filter(|_| nearest.origin != Origin::Listed);
+    parent.and_then(|parent| tree.child_without_weight(&tree[parent])).map_or(Ok(()), |sibling| {
+        let problem = format!("its capacity must be a weight while {} has applications", made.path);
+        Err(QueueError::new(&sibling.path, "capacity", problem))
+    })
+}
+
 impl ResourceManager {
     /// All or nothing. Queues that were made on demand stay, under the new templates.
     pub fn refresh_queues(&mut self, listed: &QueueTree) -> Result<(), RmError> {
@@ -30,6 +49,9 @@ impl ResourceManager {
 
     fn check_successor(&self, queue: &Queue, tree: &QueueTree) -> Result<(), QueueError> {
         let successor = tree.find(&queue.path);
+        if queue.origin != Origin::Listed && self.scheduler.applications_in(queue.id) > 0 {
+            check_maker(queue, tree)?;
+        }
         let change = match successor {
             None => "removed",
             Some(new) if queue.is_leaf && !new.is_leaf => "given children",

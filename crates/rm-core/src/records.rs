@@ -59,6 +59,10 @@ impl Submission {
         }
     }
 
+    pub fn is_gang(&self) -> bool {
+        self.tags.contains(creel_model::GANG_TAG)
+    }
+
     pub fn is_unmanaged(&self) -> bool {
         self.master.is_none()
     }
@@ -166,5 +170,7 @@ pub struct AttemptRecord {
     pub master_exit: ExitStatus,
     pub tracking_url: Option<Name>,
     pub resource_seconds: ResourceSeconds,
+    /// The part of those that was in containers which were preempted.
+    pub preempted_seconds: ResourceSeconds,
     pub ending: Option<Ending>,
 }

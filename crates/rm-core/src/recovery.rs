@@ -29,6 +29,7 @@ impl ResourceManager {
                 {
                     ending.final_status = attempts.final_status;
                 }
+                application.has_had_container |= record.master.is_some();
                 application.attempts.push(Attempt::new(record, Stage::Closed));
             }
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use creel_model::{ContainerExit, ExitStatus, NodeId, ResourceIndex, Resources, Timestamp};
+use creel_model::{NodeId, ResourceIndex, Resources, Timestamp};
 use creel_scheduler::NodeKey;
 
 use crate::nodes::ORDINARY_AMOUNT;
@@ -69,8 +69,7 @@ impl ResourceManager {
             let excess = used.minus(&self.nodes[key].capacity);
             if !excess.at_most(&victim.size).is_zero() {
                 let why = "Container preempted, because its node was made smaller";
-                let exit = ContainerExit::new(ExitStatus::PREEMPTED, why);
-                self.end_container(now, victim.id, exit, None);
+                self.preempt(now, victim.id, why.to_owned());
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use creel_model::{ApplicationId, Caller, Resources, Timestamp};
-use creel_scheduler::{Ask, Place, QueueId, Refusal};
+use creel_scheduler::{ApplicationSpec, Ask, Place, QueueId, Refusal};
 
 use crate::application::{Application, Stored};
 use crate::commit::Step;
@@ -127,7 +127,11 @@ impl ResourceManager {
     pub(crate) fn enter_queue(&mut self, now: Timestamp, id: ApplicationId, leaf: QueueId) {
         let record = &self.applications[&id].record;
         let (user, queue) = (record.submission.user.clone(), record.queue.clone());
-        self.scheduler.add_application(now, id, user.clone(), leaf, record.priority);
+        let (priority, is_gang) = (record.priority, record.submission.is_gang());
+        self.scheduler.add_application(
+            now,
+            ApplicationSpec { id, user: user.clone(), leaf, priority, is_gang },
+        );
         self.effects.push(Effect::Event(Event::Accepted { application: id, user, queue }));
     }
 

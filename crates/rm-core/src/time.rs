@@ -23,12 +23,19 @@ impl ResourceManager {
             self.scheduler.review(now);
         }
         self.run_pass(now);
+        if self.scheduler.next_preemption().is_some_and(|due| due <= now) {
+            self.run_preemption(now);
+            self.run_pass(now);
+        }
     }
 
     /// When [`Self::advance`] is due even without an input.
     pub fn next_deadline(&self, now: Timestamp) -> Timestamp {
         let for_pass = if self.is_pass_due { Some(now) } else { self.scheduler.next_deadline() };
-        for_pass.map_or(self.next_sweep, |deadline| deadline.min(self.next_sweep))
+        for_pass
+            .into_iter()
+            .chain(self.scheduler.next_preemption())
+            .fold(self.next_sweep, Timestamp::min)
     }
 
     fn sweep_applications(&mut self, now: Timestamp) {

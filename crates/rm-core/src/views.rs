@@ -14,10 +14,13 @@ use crate::attempts::{Attempt, Stage};
 use crate::records::add_seconds;
 use crate::{
     ApplicationRecord, AttemptRecord, Counters, EndState, Ending, FinalStatus, GrantedContainer,
-    Health, MasterAddress, NodeInfo, NodeState, Patience, ResourceManager, ResourceSeconds,
-    RmError, Utilization,
+    Health, MasterAddress, MasterDelays, NodeInfo, NodeState, Patience, Preempted, ResourceManager,
+    ResourceSeconds, RmError, Submission, Utilization,
 };
 
+/// How many plain views make a page, and how many of them one that says why it waits is worth.
+const PAGE_WORK: usize = 256;
+const WORK_OF_ADVICE: usize = 32;
 /// Each term is tried on each application, on the thread that schedules.
 const MAX_FILTER_TERMS: usize = 1000;
 
@@ -107,6 +110,9 @@ pub struct ApplicationView {
     /// `None` once it holds nothing for good.
     pub usage: Option<ApplicationUsage>,
     pub resource_seconds: ResourceSeconds,
+    /// Since the ResourceManager started.
+    pub preempted: Preempted,
+    pub preempted_seconds: ResourceSeconds,
 }
 
 impl ApplicationView {
@@ -139,9 +145,10 @@ pub struct ApplicationFilter {
     pub limit: Option<usize>,
 }
 
+/// A part of a long answer, small enough not to hold up scheduling.
 #[derive(Clone, Debug)]
-pub struct ApplicationPage {
-    pub views: Vec<ApplicationView>,
+pub struct Page<T> {
+    pub items: Vec<T>,
     /// `None` at the end.
     pub goes_on_after: Option<ApplicationId>,
 }
@@ -164,13 +171,23 @@ pub struct NodeView {
 #[derive(Clone, Debug, Default)]
 pub struct ClusterView {
     pub counters: Counters,
+    pub master_delays: MasterDelays,
+    pub failed_writes: u64,
     pub pending_applications: u64,
     pub running_applications: u64,
     pub total: Resources,
     pub usage: PartitionUsage,
-    pub utilized_mb: i64,
-    pub utilized_cores: f32,
+    utilized_mb: i64,
+    utilized_cores: f32,
     pub nodes: NodeCounts,
+}
+
+impl ClusterView {
+    /// The memory and the whole cores that nodes say are really in use.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
+    pub fn utilized(&self) -> (u64, u64) {
+        (u64::try_from(self.utilized_mb).unwrap_or(0), self.utilized_cores as u64)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -234,15 +251,57 @@ impl ResourceManager {
         Ok(self.application_view(now, self.known(id)?))
     }
 
-    /// Looks at no more than `page` applications, oldest first. The filter's limit is the caller's.
+    /// `describe` also says how much work it was, in plain views.
+    fn page<T>(
+        &self,
+        after: Option<ApplicationId>,
+        describe: impl Fn(&Application) -> (Option<T>, usize),
+    ) -> Page<T> {
+        let (mut items, mut work) = (Vec::new(), 0);
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        for (id, application) in self.applications.range((start, Bound::Unbounded)) {
+            if application.stored != Stored::Nothing {
+                let (item, more) = describe(application);
+                items.extend(item);
+                work += more;
+            }
+            if work >= PAGE_WORK {
+                return Page { items, goes_on_after: Some(*id) };
+            }
+        }
+        Page { items, goes_on_after: None }
+    }
+
+    /// Each application that waits: its queue, and the kind of the first limit that it meets.
+    pub fn waiting(
+        &self,
+        now: Timestamp,
+        after: Option<ApplicationId>,
+    ) -> Page<(Name, &'static str)> {
+        self.page(after, |application| {
+            let kind = self.scheduler.first_obstacle(now, application.id());
+            (kind.map(|kind| (application.record.queue.clone(), kind)), 1)
+        })
+    }
+
+    /// Each application's state, and what was submitted.
+    pub fn states(
+        &self,
+        after: Option<ApplicationId>,
+    ) -> Page<(ApplicationState, Arc<Submission>)> {
+        self.page(after, |application| {
+            (Some((application.state(), Arc::clone(&application.record.submission))), 1)
+        })
+    }
+
+    /// Oldest first. The filter's limit is for the caller to apply.
     pub fn applications(
         &self,
         now: Timestamp,
         caller: &Caller,
         filter: &ApplicationFilter,
         after: Option<ApplicationId>,
-        page: usize,
-    ) -> Result<ApplicationPage, RmError> {
+    ) -> Result<Page<ApplicationView>, RmError> {
         let terms = [&filter.users, &filter.queues, &filter.kinds, &filter.tags]
             .map(Vec::len)
             .iter()
@@ -252,17 +311,18 @@ impl ResourceManager {
                 "The filter has {terms} terms, and the limit is {MAX_FILTER_TERMS}"
             )));
         }
-        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-        let (mut views, mut goes_on_after) = (Vec::new(), None);
-        for (index, (id, application)) in
-            self.applications.range((start, Bound::Unbounded)).take(page).enumerate()
-        {
-            if application.stored != Stored::Nothing && self.passes(application, filter) {
-                views.push(self.as_seen_by(caller, self.application_view(now, application)));
-            }
-            goes_on_after = (index + 1 == page).then_some(*id);
-        }
-        Ok(ApplicationPage { views, goes_on_after })
+        Ok(self.page(after, |application| {
+            let is_listed =
+                self.passes(application, filter) && self.is_listed_for(caller, &application.record);
+            let view = is_listed.then(|| self.application_view(now, application));
+            let has_advice = view
+                .as_ref()
+                .is_some_and(|view| view.record.ending.is_none() && !view.diagnostics.is_empty());
+            (
+                view.map(|view| self.as_seen_by(caller, view)),
+                if has_advice { WORK_OF_ADVICE } else { 1 },
+            )
+        }))
     }
 
     fn passes(&self, application: &Application, filter: &ApplicationFilter) -> bool {
@@ -301,7 +361,10 @@ impl ResourceManager {
             ..application.record.clone()
         };
         let mut resource_seconds = self.unmetered(now, application);
+        let types = self.settings.rules.types.iter();
+        let mut preempted_seconds = types.map(|resource| (resource.name.clone(), 0)).collect();
         for attempt in &application.attempts {
+            add_seconds(&mut preempted_seconds, &attempt.record.preempted_seconds);
             add_seconds(&mut resource_seconds, &attempt.record.resource_seconds);
         }
         let diagnostics = match &record.ending {
@@ -320,6 +383,8 @@ impl ResourceManager {
             attempt,
             usage: self.scheduler.application_usage(id),
             resource_seconds,
+            preempted: application.preempted.clone(),
+            preempted_seconds,
         }
     }
 
@@ -392,17 +457,28 @@ impl ResourceManager {
 
     pub fn cluster(&self) -> ClusterView {
         let (counters, total, nodes) =
-            (self.counters, self.scheduler.cluster_total(), self.node_counts());
-        let mut view = ClusterView { counters, total, nodes, ..Default::default() };
+            (self.counters.clone(), self.scheduler.cluster_total(), self.node_counts());
+        let mut view = ClusterView {
+            counters,
+            master_delays: self.master_delays,
+            failed_writes: self.failed_writes,
+            total,
+            nodes,
+            ..Default::default()
+        };
+        let mut by_partition = BTreeMap::new();
         for (id, application) in &self.applications {
-            let Some(usage) = self.scheduler.application_usage(*id) else { continue };
-            view.usage.add(&usage.total());
+            view.counters.add(&application.counters);
+            if self.scheduler.add_usage(*id, &mut by_partition).is_none() {
+                continue;
+            }
             match application.state() {
                 ApplicationState::Accepted => view.pending_applications += 1,
                 ApplicationState::Running => view.running_applications += 1,
                 _ => {}
             }
         }
+        view.usage = by_partition.values().sum();
         for node in self.nodes.values().filter(|node| node.state.is_usable()) {
             view.utilized_mb += i64::from(node.utilization.node.physical_mb);
             view.utilized_cores += node.utilization.node.cores;

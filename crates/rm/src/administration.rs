@@ -194,6 +194,11 @@ impl Administrator {
         Ok(())
     }
 
+    /// Without Kerberos anyone may call as anyone, so there is no list to keep. The log says so.
+    pub(crate) async fn refresh_proxy_users(self) -> Outcome<()> {
+        self.reload(Reloader::proxy_users).await
+    }
+
     pub(crate) async fn refresh_max_priority(self) -> Outcome<()> {
         let highest = self.reload(Reloader::max_priority).await?;
         Ok(self.daemon.owner.call(move |core, _| core.set_max_priority(highest)).await?)

@@ -1,12 +1,18 @@
 //! The ResourceManager daemon: sockets, the store and the clock round `creel-rm-core`.
 
 mod administration;
+mod api;
+mod callers;
 mod clock;
+mod delegation;
 mod failure;
+mod http;
 mod jmx;
 mod launcher;
 mod links;
+mod metrics;
 mod owner;
+mod pages;
 mod proxy;
 mod queue_view;
 mod reading;
@@ -22,6 +28,7 @@ use std::future::Future;
 use std::sync::Arc;
 
 use creel_host::{Groups, Racks};
+use creel_ipc::Traffic;
 use creel_model::{Caller, Name, ResourceTypes, Timestamp};
 use creel_rm_core::ResourceManager;
 use creel_settings::{ListenError, QueueDocument, RmSettings};
@@ -45,13 +52,18 @@ pub enum DaemonError {
     Io(#[from] std::io::Error),
 }
 
+type Shared = axum::extract::State<Arc<Daemon>>;
+
 /// What every handler needs.
 #[derive(Debug)]
 struct Daemon {
     settings: RmSettings,
     owner: owner::Owner,
     tokens: Arc<tokens::Issuer>,
+    delegations: delegation::Delegations,
+    traffic: Traffic,
     links: links::Links,
+    clock: clock::Clock,
     started_at: Timestamp,
     groups: Groups,
     racks: Racks,
@@ -140,10 +152,13 @@ impl Server {
             racks: Racks::new(settings.topology.clone()),
             queue_document: Arc::new(Mutex::new(settings.queue_document.clone())),
             readers: Arc::new(Semaphore::new(reading::LONG_ANSWERS_AT_ONCE)),
+            delegations: delegation::Delegations::new(&settings),
+            traffic: Traffic::default(),
             settings,
             owner,
             tokens,
             links,
+            clock,
             started_at,
         });
 
@@ -154,7 +169,7 @@ impl Server {
             () = creel_ipc::serve(scheduler, rpc::master::service(&daemon), limits) => Ok(()),
             () = creel_ipc::serve(tracker, rpc::tracker::service(&daemon), limits) => Ok(()),
             () = creel_ipc::serve(admin, rpc::admin::service(&daemon), limits) => Ok(()),
-            () = creel_web::serve(web, rest::routes(&daemon)) => Ok(()),
+            () = creel_web::serve(web, http::routes(&daemon)) => Ok(()),
         };
         owner_thread.stop().await;
         outcome

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use creel_model::{ApplicationId, Timestamp};
-use creel_rm_core::{Amended, CommitId, Durability, Effect, Event, ResourceManager, RmError};
+use creel_rm_core::{
+    Amended, CommitId, Delays, Durability, Effect, Event, ResourceManager, RmError,
+};
 use creel_store::Store;
 use tokio::sync::{mpsc, oneshot};
 
@@ -28,6 +31,13 @@ type Stored = Result<(), String>;
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the ResourceManager is stopping")]
 pub(crate) struct Stopping;
+
+/// What the thread has spent its time on.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Effort {
+    pub(crate) passes: Delays,
+    pub(crate) requests: Duration,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Owner(mpsc::Sender<Job>);
@@ -93,6 +103,10 @@ impl Owner {
         Ok(settled.await.map_err(|_| Stopping)?)
     }
 
+    pub(crate) async fn effort(&self) -> Result<Effort, Stopping> {
+        self.run(|state| state.effort).await
+    }
+
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut State) -> T + Send + 'static,
@@ -146,6 +160,7 @@ pub(crate) fn start(
         launcher: Launcher::new(owner.clone(), tokens),
         waiters: BTreeMap::new(),
         amenders: BTreeMap::new(),
+        effort: Effort::default(),
     };
     let (running, stopped) = oneshot::channel();
     let thread = std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
@@ -163,6 +178,7 @@ struct State {
     launcher: Launcher,
     waiters: BTreeMap<ApplicationId, Vec<oneshot::Sender<Stored>>>,
     amenders: BTreeMap<CommitId, oneshot::Sender<Stored>>,
+    effort: Effort,
 }
 
 impl State {
@@ -172,9 +188,11 @@ impl State {
         mut stopped: oneshot::Receiver<()>,
     ) -> Writer {
         let mut jobs = Vec::with_capacity(BATCH_JOBS);
+        let mut pass_began = Instant::now();
         loop {
             self.core.advance(self.clock.now());
             self.carry_out_effects();
+            self.effort.passes.record(pass_began.elapsed());
             let now = self.clock.now();
             let idle = self.core.next_deadline(now).since(now);
             tokio::select! {
@@ -184,11 +202,14 @@ impl State {
                 () = tokio::task::yield_now(), if idle.is_zero() => {}
                 () = tokio::time::sleep(idle) => {}
             }
+            let woke = Instant::now();
             for job in jobs.drain(..) {
                 job(&mut self);
                 // At once, so that a later job's waiter cannot take an earlier job's outcome.
                 self.carry_out_effects();
             }
+            pass_began = Instant::now();
+            self.effort.requests += pass_began - woke;
         }
     }
 

@@ -1,6 +1,6 @@
 //! The queues as every reader sees them: RPC, REST and JMX.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use creel_model::{Partition, Ratio, ResourceTypes, Resources};
 use creel_rm_core::{Activity, QueueActivity, QueueReport};
@@ -39,7 +39,7 @@ impl Daemon {
 }
 
 impl Queues {
-    fn new(report: QueueReport) -> Self {
+    pub(crate) fn new(report: QueueReport) -> Self {
         let mut weights = BTreeMap::<_, Ratio>::new();
         for queue in report.figures.tree.iter() {
             for partition in queue.shares.keys() {
@@ -65,6 +65,15 @@ impl Queues {
     pub(crate) fn siblings_weight(&self, queue: &Queue, partition: &Partition) -> Ratio {
         self.weights.get(&(queue.parent, partition.clone())).copied().unwrap_or_default()
     }
+
+    /// With those in which it has lost containers, and has no part any more.
+    pub(crate) fn partitions_of<'a>(&'a self, queue: &'a Queue) -> BTreeSet<&'a Partition> {
+        self.figures
+            .partitions_of(queue)
+            .chain(self.of(queue).all.counters.preempted.keys())
+            .collect()
+    }
+
     pub(crate) fn tree(&self) -> &QueueTree {
         &self.figures.tree
     }

@@ -172,6 +172,7 @@ fn attempt_message(
         EndState::Killed => StoredAttemptState::Killed,
     });
     let seconds = |name| Some(to_i64(record.resource_seconds.get(name).copied().unwrap_or(0)));
+    let lost = |name| Some(to_i64(record.preempted_seconds.get(name).copied().unwrap_or(0)));
     proto::ApplicationAttemptStateData {
         attempt_id: Some(record.id.into()),
         master_container: record.master.as_ref().map(|master| container_message(master, types)),
@@ -186,6 +187,9 @@ fn attempt_message(
         vcore_seconds: seconds(VCORES),
         finish_time: ending.map(|ending| ending.at.0),
         application_resource_usage_map: seconds_list(&record.resource_seconds),
+        preempted_memory_seconds: lost(MEMORY),
+        preempted_vcore_seconds: lost(VCORES),
+        preempted_resource_usage_map: seconds_list(&record.preempted_seconds),
     }
 }
 
@@ -209,17 +213,17 @@ fn attempt(
         diagnostics: data.diagnostics().into(),
         at: Timestamp(data.finish_time()),
     });
-    let seconds = data
-        .application_resource_usage_map
-        .iter()
-        .map(|entry| (entry.key.as_str().into(), entry.value.unsigned_abs()));
+    let seconds = |list: &[proto::StringLongMap]| {
+        list.iter().map(|entry| (entry.key.as_str().into(), entry.value.unsigned_abs())).collect()
+    };
     Ok(AttemptRecord {
         id: required(data.attempt_id, "attempt_id")?,
         started_at,
         master,
         master_exit: ExitStatus(data.am_container_exit_status()),
         tracking_url: data.final_tracking_url.as_deref().map(Into::into),
-        resource_seconds: seconds.collect(),
+        resource_seconds: seconds(&data.application_resource_usage_map),
+        preempted_seconds: seconds(&data.preempted_resource_usage_map),
         ending,
     })
 }

@@ -13,6 +13,9 @@ use creel_scheduler::{Ask, Place};
 use creel_token::Credentials;
 use prost::Message;
 
+use crate::Daemon;
+use crate::failure::{Failure, Outcome};
+
 const MAX_PLACE_BYTES: usize = 1024;
 /// It is copied into every container's token.
 const MAX_LOG_CONTEXT_BYTES: usize = 16 * 1024;
@@ -64,8 +67,36 @@ pub(crate) fn read_ask(
     })
 }
 
+impl Daemon {
+    /// Returns once the submission is durable.
+    pub(crate) async fn submit(
+        &self,
+        submission: Submission,
+        context: &ApplicationSubmissionContext,
+    ) -> Outcome<()> {
+        let caller = self.groups.caller(submission.user.clone()).await;
+        let (id, context) = (submission.id, context.encode_to_vec().into());
+        let stored =
+            self.owner.commit(id, move |core, now| core.submit(now, &caller, submission, context));
+        stored.await?.map_err(|why| {
+            Failure::NotStored(format!(
+                "{id} was not accepted, because it could not be stored: {why}"
+            ))
+        })
+    }
+}
+
+pub(crate) fn read_new(
+    context: &ApplicationSubmissionContext,
+    user: Name,
+    types: &ResourceTypes,
+) -> Result<Submission, RemoteError> {
+    check_new(context)?;
+    read(context, user, types)
+}
+
 /// What must hold of a new submission, and need not of a stored summary.
-pub(crate) fn check_new(context: &ApplicationSubmissionContext) -> Result<(), RemoteError> {
+fn check_new(context: &ApplicationSubmissionContext) -> Result<(), RemoteError> {
     let invalid = |problem: &dyn std::fmt::Display| {
         RemoteError::yarn(format_args!("Invalid submission: {problem}"))
     };

@@ -247,7 +247,7 @@ impl Scheduler {
             Some(partition) => {
                 self.admission.obstacles(&partition.limits(&self.tree, &self.rules), application)
             }
-            None => vec![Reason::NoRoom],
+            None => vec![Reason::Label { exists: false }],
         }
     }
 

@@ -11,8 +11,8 @@ use crate::entitlement::ceiling;
 use crate::limits::Limits;
 use crate::partition::PartitionState;
 use crate::{
-    Capacity, Claim, Entitlement, Obstacle, Queue, Reason, Scheduler, Shares, partition_property,
-    queue_key,
+    Capacity, Claim, Entitlement, Obstacle, Origin, Queue, Reason, Scheduler, Shares,
+    partition_property, queue_key,
 };
 
 /// Values are tried in hundredths, which is how people write them.
@@ -28,7 +28,11 @@ pub struct Remedy {
 
 impl Remedy {
     fn for_queue(queue: &Queue, property: &str, value: String) -> Self {
-        Self { key: queue_key(&queue.path, property), value }
+        let key = match queue.path.rsplit_once('.').filter(|_| queue.origin == Origin::Legacy) {
+            Some((parent, _)) => queue_key(parent, &format!("leaf-queue-template.{property}")),
+            None => queue_key(&queue.path, property),
+        };
+        Self { key, value }
     }
 }
 
@@ -40,7 +44,7 @@ impl Scheduler {
         else {
             return Vec::new();
         };
-        let shape = self.rules.calculator.counted(&obstacle.size);
+        let shape = self.rules.calculator.counted(&obstacle.whole());
         let reasons = obstacle.reasons.iter();
         let mut remedies: Vec<_> =
             reasons.filter_map(|reason| self.allow_one_more(&application.user, reason)).collect();
@@ -66,7 +70,10 @@ impl Scheduler {
             trial.loosen(&[Knob::MasterShare { most: LARGEST_FACTOR }], is_enough);
         }
         if obstacle.reasons.iter().any(|reason| matches!(reason, Reason::UserLimit { .. })) {
-            trial.loosen(&Knob::USUAL, |leaf| limits.user_excess(leaf, user).is_none());
+            let (each, count) = (self.rules.calculator.counted(&obstacle.size), obstacle.members());
+            trial.loosen(&Knob::USUAL, |leaf| {
+                limits.user_excess_for(leaf, user, &each, count).is_none()
+            });
         }
         remedies.extend(trial.changes_from(original));
         remedies
@@ -75,7 +82,8 @@ impl Scheduler {
     fn allow_one_more(&self, user: &Name, reason: &Reason) -> Option<Remedy> {
         let (owner, running) = match reason {
             Reason::QueueParallel { queue, running, .. } => {
-                (self.tree[*queue].path.to_string(), running)
+                let value = (running + 1).to_string();
+                return Some(Remedy::for_queue(&self.tree[*queue], "max-parallel-apps", value));
             }
             Reason::UserParallel { running, .. } => (format!("user.{user}"), running),
             _ => return None,

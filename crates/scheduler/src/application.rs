@@ -18,6 +18,16 @@ use crate::{
 const MAX_LINES: usize = 200_000;
 
 #[derive(Clone, Debug)]
+pub struct ApplicationSpec {
+    pub id: ApplicationId,
+    pub user: Name,
+    pub leaf: QueueId,
+    pub priority: i32,
+    /// Each of its asks is granted whole or not at all.
+    pub is_gang: bool,
+}
+
+#[derive(Clone, Debug)]
 pub struct AttemptSpec {
     pub id: AttemptId,
     /// The lines that ask for the master's container. An unmanaged master has none.
@@ -43,6 +53,7 @@ pub(crate) struct Application {
     pub(crate) user: Name,
     pub(crate) leaf: QueueId,
     pub(crate) priority: i32,
+    pub(crate) is_gang: bool,
     pub(crate) attempt: Option<Attempt>,
     pub(crate) asks: BTreeMap<AskId, OpenAsk>,
     pub(crate) blacklist: BTreeSet<Name>,
@@ -77,7 +88,7 @@ impl Application {
         let Some(ask) = self.asks.get_mut(&id) else { return };
         self.lines -= ask.places();
         edit(ask);
-        if ask.is_spent() && ask.reserved.is_empty() {
+        if ask.is_spent() && ask.reserved.is_empty() && ask.holds.is_empty() {
             self.asks.remove(&id);
         } else {
             self.lines += ask.places();
@@ -107,19 +118,14 @@ impl OpenAsk {
 
 impl Scheduler {
     /// Takes an application into a leaf. It gets nothing until it has an attempt.
-    pub fn add_application(
-        &mut self,
-        now: Timestamp,
-        id: ApplicationId,
-        user: Name,
-        leaf: QueueId,
-        priority: i32,
-    ) {
+    pub fn add_application(&mut self, now: Timestamp, spec: ApplicationSpec) {
+        let ApplicationSpec { id, user, leaf, priority, is_gang } = spec;
         let application = Application {
             id,
             user,
             leaf,
             priority,
+            is_gang,
             attempt: None,
             asks: BTreeMap::new(),
             blacklist: BTreeSet::new(),
@@ -269,6 +275,9 @@ impl Scheduler {
                 racks: BTreeMap::new(),
                 waiting_since: now,
                 reserved: BTreeSet::new(),
+                is_gang: application.is_gang && !is_master,
+                holds: BTreeSet::new(),
+                disappointments: BTreeMap::new(),
             };
             application.last_serial += 1;
             application.lines += 1;
@@ -308,6 +317,7 @@ impl Scheduler {
         }
         self.list_ask(id, ask, Change::Add);
         self.review_reservations(id, ask);
+        self.review_holds(id, ask);
     }
 
     /// An ask is in the backlogs exactly while it wants something and its attempt is admitted.
@@ -320,6 +330,14 @@ impl Scheduler {
         let Some(ask) = application.asks.get(&ask_id).filter(|ask| ask.count > 0) else { return };
         let (tree, leaf) = (&*self.tree, application.leaf);
         let turn = Turn { application: application.rank(tree), ask: ask_id };
+        self.gangs.may_fit = true;
+        if ask.is_gang {
+            match change {
+                Change::Add => self.gangs.waiting.insert((id, ask_id)),
+                Change::Remove => self.gangs.waiting.remove(&(id, ask_id)),
+            };
+            self.gangs.may_need_holds = true;
+        }
         for partition in self.partitions.values_mut() {
             let Some(lane) = ask.lane_in(partition) else { continue };
             match (partition.backlog_mut(lane), change) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use creel_model::{Name, Partition, Resources, Timestamp};
 
-use crate::{NodeKey, NodeSpec, Queue, Scheduler, queue_key};
+use crate::{HoldId, NodeKey, NodeSpec, Queue, Scheduler, queue_key};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -106,11 +106,25 @@ pub(crate) struct OpenAsk {
     /// Since when it has waited for a host that it prefers.
     pub(crate) waiting_since: Timestamp,
     pub(crate) reserved: BTreeSet<NodeKey>,
+    pub(crate) is_gang: bool,
+    pub(crate) holds: BTreeSet<HoldId>,
+    /// How often each node has kept the gang waiting.
+    pub(crate) disappointments: BTreeMap<NodeKey, u32>,
 }
 
 impl OpenAsk {
     pub(crate) fn places(&self) -> usize {
         1 + self.hosts.len() + self.racks.len()
+    }
+
+    /// How many containers one grant gives.
+    pub(crate) fn members(&self) -> u32 {
+        if self.is_gang { self.count.max(1) } else { 1 }
+    }
+
+    /// Their summed shape.
+    pub(crate) fn whole(&self) -> Resources {
+        if self.is_gang { self.shape.times(self.members().into()) } else { self.shape.clone() }
     }
 
     pub(crate) fn is_spent(&self) -> bool {

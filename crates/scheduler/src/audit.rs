@@ -81,6 +81,20 @@ impl Scheduler {
                 ask.is_some_and(|ask| ask.count > 0 && ask.reserved.contains(&key))
             });
             ensure(is_wanted, || format!("{host} is reserved for nobody"))?;
+            let is_wanted = |id| {
+                let Some(hold) = self.holds.get(id).filter(|hold| hold.places.contains_key(&key))
+                else {
+                    return false;
+                };
+                let ask = self
+                    .applications
+                    .get(&hold.application)
+                    .and_then(|owner| owner.asks.get(&hold.ask));
+                ask.is_some_and(|ask| ask.count > 0 && ask.holds.contains(id))
+            };
+            let is_right =
+                node.holds.keys().all(is_wanted) && node.held == node.holds.values().sum();
+            ensure(is_right, || format!("{host} holds room for nobody"))?;
         }
         Ok(())
     }
@@ -104,6 +118,11 @@ impl Scheduler {
             format!("{name} has {:?}, not {total:?}", partition.division.total)
         })?;
 
+        let nodes = self.nodes.values().filter(|node| node.spec.partition == *name);
+        let overdrawn = nodes.fold(Resources::zero(), |sum, node| sum.plus(&node.overdrawn()));
+        ensure(partition.overdrawn == overdrawn, || {
+            format!("{name} is not overdrawn by {overdrawn:?}")
+        })?;
         let mut usage = vec![QueueUsage::default(); self.tree.iter().len()];
         for application in self.applications.values() {
             let (leaf, user) = (application.leaf, &application.user);

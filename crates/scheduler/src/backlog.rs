@@ -60,6 +60,8 @@ pub(crate) enum Wait {
     QueueMaximum(QueueId, Resources),
     /// Woken when a change in the leaf brings the user within the limit.
     UserLimit(QueueId, Name),
+    /// Only new queues can help, and with them comes a new backlog.
+    Access,
 }
 
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use crate::partition::{Lane, PartitionState};
 use crate::reservation::Reservation;
 use crate::room::Slot;
 use crate::usage::{Change, Holding};
-use crate::{QueueTree, Scheduler, Sharing, admission};
+use crate::{HoldId, QueueTree, Scheduler, Sharing, admission};
 
 slotmap::new_key_type! {
     /// Issued by the caller, which also knows nodes that the scheduler does not use.
@@ -36,13 +36,26 @@ pub(crate) struct Node {
     pub(crate) masters: Resources,
     pub(crate) takes_grants: bool,
     pub(crate) reservation: Option<Reservation>,
+    pub(crate) holds: BTreeMap<HoldId, Resources>,
+    /// Their sum.
+    pub(crate) held: Resources,
     pub(crate) slot: Slot,
     rack_slot: Slot,
 }
 
 impl Node {
-    pub(crate) fn free(&self) -> Resources {
+    pub(crate) fn vacant(&self) -> Resources {
         if self.takes_grants { self.spec.capacity.minus(&self.used) } else { Resources::zero() }
+    }
+
+    /// What is vacant, less what gangs and plans hold.
+    pub(crate) fn free(&self) -> Resources {
+        if self.holds.is_empty() { self.vacant() } else { self.vacant().minus(&self.held) }
+    }
+
+    /// What it holds beyond its size, having been made smaller.
+    pub(crate) fn overdrawn(&self) -> Resources {
+        self.used.minus(&self.spec.capacity)
     }
 
     /// What is free, less what a reservation holds back.
@@ -70,15 +83,28 @@ impl Scheduler {
         let (used, masters) = (Resources::zero(), Resources::zero());
         self.nodes.insert(
             key,
-            Node { spec, used, masters, takes_grants: false, reservation: None, slot, rack_slot },
+            Node {
+                spec,
+                used,
+                masters,
+                takes_grants: false,
+                reservation: None,
+                holds: BTreeMap::new(),
+                held: Resources::zero(),
+                slot,
+                rack_slot,
+            },
         );
     }
 
     /// Its containers must have been released.
     pub fn remove_node(&mut self, key: NodeKey) {
         self.cancel_reservation(key);
-        let Some(Node { spec, slot, rack_slot, .. }) = self.nodes.remove(key) else { return };
+        self.drop_holds_on(key);
+        let Some(node) = self.nodes.remove(key) else { return };
+        let (overdrawn, Node { spec, slot, rack_slot, .. }) = (node.overdrawn(), node);
         let partition = self.partition_mut(&spec.partition);
+        partition.overdrawn = partition.overdrawn.minus(&overdrawn);
         partition.division.total = partition.division.total.minus(&spec.capacity);
         partition.is_stale = true;
         partition.room.remove(slot);
@@ -124,6 +150,8 @@ impl Scheduler {
         self.add_node(key, spec);
         let node = &mut self.nodes[key];
         (node.used, node.masters) = (old.used, old.masters);
+        let (overdrawn, name) = (node.overdrawn(), node.spec.partition.clone());
+        Change::Add.apply(&mut self.partition_mut(&name).overdrawn, &overdrawn);
         self.set_takes_grants(key, old.takes_grants);
     }
 
@@ -134,6 +162,7 @@ impl Scheduler {
             self.offer_room(key);
         } else {
             self.cancel_reservation(key);
+            self.drop_holds_on(key);
             self.publish_room(key);
         }
     }
@@ -199,6 +228,7 @@ impl Scheduler {
     /// A node has gained room: wakes the asks that could use it.
     pub(crate) fn offer_room(&mut self, key: NodeKey) {
         self.publish_room(key);
+        self.gangs.may_fit = true;
         let name = self.nodes[key].spec.partition.clone();
         self.partition_mut(&name).last_freed = Some(key);
         for lane in [Lane::Own, Lane::Borrowing] {
@@ -234,7 +264,7 @@ impl Scheduler {
         let turns = backlog.misplaced().filter(|turn| {
             let application = &self.applications[&turn.application.id];
             let ask = &application.asks[&turn.ask];
-            is_of_use(&ask.shape) && ask.accepts(&node.spec, &application.blacklist)
+            !ask.is_gang && is_of_use(&ask.shape) && ask.accepts(&node.spec, &application.blacklist)
         });
         (waits.cloned().collect(), turns.collect())
     }

@@ -6,7 +6,7 @@ use crate::application::Application;
 use crate::ask::OpenAsk;
 use crate::limits::Limits;
 use crate::partition::{Lane, PartitionState};
-use crate::{NodeKey, QueueId, Scheduler};
+use crate::{NodeKey, Places, QueueId, Scheduler};
 
 /// A limit that binds, with its figures.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,14 +40,42 @@ pub enum Reason {
         used: Resources,
         limit: Resources,
     },
+    /// The leaf has lost its access to the label, or the cluster has lost the label.
+    Label {
+        exists: bool,
+    },
     /// No node of the partition has that much free.
     NoRoom,
     /// Some have, but the ask is strict about its place, or has them on its blacklist.
     NoAcceptableNode,
+    /// The nodes have room for only so many of a gang, and when empty for `at_best`.
+    GangRoom {
+        now: u32,
+        at_best: u32,
+    },
     /// It waits until then for a host or rack that it prefers.
     Locality {
         until: Timestamp,
     },
+}
+
+impl Reason {
+    /// Its name in reports and metrics.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::QueueParallel { .. } => "queue-parallel",
+            Self::UserParallel { .. } => "user-parallel",
+            Self::MasterLimit { .. } => "master-limit",
+            Self::UserMasterLimit { .. } => "user-master-limit",
+            Self::QueueMaximum { .. } => "queue-maximum",
+            Self::UserLimit { .. } => "user-limit",
+            Self::Label { .. } => "label",
+            Self::NoRoom => "no-room",
+            Self::NoAcceptableNode => "no-acceptable-node",
+            Self::GangRoom { .. } => "gang-room",
+            Self::Locality { .. } => "locality",
+        }
+    }
 }
 
 /// The limits of queue and user that forbid an ask, narrowest first.
@@ -55,12 +83,13 @@ pub(crate) fn binding_limits<'a>(
     limits: Limits<'a>,
     lane: Lane,
     application: &'a Application,
-    shape: &'a Resources,
+    ask: &'a OpenAsk,
 ) -> impl Iterator<Item = Reason> + 'a {
+    let whole = ask.whole();
     // A maximum that is the whole partition says only what the nodes say, and they say it better.
     let capped = limits.tree.lineage(application.leaf).filter(move |queue| {
         limits.entitlements[queue.id.0].maximum != *limits.total
-            && !shape.fits_in(&limits.below_maximum(queue.id))
+            && !whole.fits_in(&limits.below_maximum(queue.id))
     });
     let maximums = capped.map(move |queue| Reason::QueueMaximum {
         queue: queue.id,
@@ -68,13 +97,25 @@ pub(crate) fn binding_limits<'a>(
         maximum: limits.entitlements[queue.id.0].maximum.clone(),
     });
     let user_limit = (lane == Lane::Own).then_some(()).into_iter().filter_map(move |()| {
-        limits.user_excess(&limits.tree[application.leaf], &application.user)
+        let (leaf, user) = (&limits.tree[application.leaf], &application.user);
+        limits.user_excess_for(leaf, user, &ask.shape, ask.members())
     });
-    maximums.chain(user_limit)
+    let is_barred =
+        lane == Lane::Own && !limits.tree[application.leaf].labels.admits(limits.partition);
+    is_barred
+        .then_some(Reason::Label { exists: true })
+        .into_iter()
+        .chain(maximums)
+        .chain(user_limit)
+}
+
+pub(crate) enum Fit {
+    One(NodeKey),
+    Gang(Places),
 }
 
 impl Scheduler {
-    /// The node on which one container of the ask can be granted now.
+    /// Where one container of the ask, or the whole of a gang, can be granted now.
     pub(crate) fn fit(
         &self,
         now: Timestamp,
@@ -82,11 +123,14 @@ impl Scheduler {
         lane: Lane,
         application: &Application,
         ask: &OpenAsk,
-    ) -> Result<NodeKey, Reason> {
+    ) -> Result<Fit, Reason> {
         let limits = partition.limits(&self.tree, &self.rules);
-        match binding_limits(limits, lane, application, &ask.shape).next() {
+        match binding_limits(limits, lane, application, ask).next() {
             Some(reason) => Err(reason),
-            None => self.place(now, partition, application, ask),
+            None if ask.is_gang => {
+                self.place_gang(partition, application, ask).map(Fit::Gang).ok_or(Reason::NoRoom)
+            }
+            None => self.place(now, partition, application, ask).map(Fit::One),
         }
     }
 }

@@ -14,6 +14,7 @@ pub struct Container {
     pub size: Resources,
     pub is_master: bool,
     pub granted_at: Timestamp,
+    pub(crate) names_no_label: bool,
     ask: AskId,
 }
 
@@ -32,6 +33,8 @@ pub struct Released {
     pub container: Container,
     /// If not, the master never heard of it, and its ask has been opened again.
     pub was_delivered: bool,
+    /// The rest of a gang that has not been delivered. They are released too, lest it arrive in part.
+    pub companions: Vec<Container>,
 }
 
 /// Adds up what an application holds over time.
@@ -98,6 +101,7 @@ impl Scheduler {
             size: ask.size.clone(),
             is_master: ask.is_master,
             granted_at: now,
+            names_no_label: ask.partition.is_default(),
             ask: ask_id,
         };
         // A grant changes an ask's standing in the backlogs only if it is the last, or if it uses
@@ -139,12 +143,26 @@ impl Scheduler {
 
     /// Ends a container, for whatever reason, and frees its room.
     pub fn release(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
+        let mut released = self.release_one(now, id)?;
+        let application = &self.applications[&id.application()];
+        if application.is_gang && !released.was_delivered {
+            let undelivered = application.undelivered.iter().map(|id| &application.containers[id]);
+            released.companions =
+                undelivered.filter(|other| other.ask == released.container.ask).cloned().collect();
+        }
+        for companion in &released.companions {
+            self.release_one(now, companion.id);
+        }
+        Some(released)
+    }
+
+    fn release_one(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
         let application = self.applications.get_mut(&id.application())?;
         let container = application.containers.remove(&id)?;
         let was_delivered = !application.undelivered.remove(&id);
         self.account(now, &container, Change::Remove);
         let node = &self.nodes[container.node];
-        if node.reservation.is_some() {
+        if node.reservation.is_some() || !node.holds.is_empty() {
             self.redeemable.insert(container.node);
         }
         if !was_delivered {
@@ -152,7 +170,7 @@ impl Scheduler {
             self.update_ask(id.application(), container.ask, |ask| ask.restore(&node));
         }
         self.offer_room(container.node);
-        Some(Released { container, was_delivered })
+        Some(Released { container, was_delivered, companions: Vec::new() })
     }
 
     /// The resource-seconds used since the application entered.
@@ -166,7 +184,14 @@ impl Scheduler {
     fn account(&mut self, now: Timestamp, container: &Container, change: Change) {
         let id = container.id.application();
         let node = &mut self.nodes[container.node];
+        let before = node.overdrawn();
         change.apply(&mut node.used, &container.size);
+        if let after = node.overdrawn()
+            && after != before
+            && let Some(partition) = self.partitions.get_mut(&node.spec.partition)
+        {
+            partition.overdrawn = partition.overdrawn.minus(&before).plus(&after);
+        }
         if container.is_master {
             change.apply(&mut node.masters, &container.size);
         }
@@ -189,6 +214,7 @@ impl Scheduler {
         let Some(application) = self.applications.get_mut(&id) else { return };
         let tree = &*self.tree;
         let old_rank = application.rank(tree);
+        self.gangs.may_fit = true;
         let held = application.used.entry(name.clone()).or_default();
         held.change(change, by);
         if held.containers == 0 {

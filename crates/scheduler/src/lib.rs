@@ -13,12 +13,15 @@ mod cluster;
 mod entitlement;
 mod figures;
 mod fit;
+mod gang;
+mod hold;
 mod ledger;
 mod limits;
 mod locality;
 mod obstacles;
 mod partition;
 mod pass;
+mod preemption;
 mod queues;
 mod report;
 mod reservation;
@@ -34,15 +37,17 @@ use slotmap::SecondaryMap;
 
 pub use admission::Refusal;
 pub use advice::Remedy;
-pub use application::AttemptSpec;
+pub use application::{ApplicationSpec, AttemptSpec};
 pub use ask::{Ask, AskError, Place};
 pub use cluster::{NodeKey, NodeSpec};
 pub use entitlement::{Entitlement, Shares};
 pub use figures::{Figures, QueueFigures, UserFigures};
 pub use fit::Reason;
+pub use hold::{Hold, HoldId, Places};
 pub use ledger::{Container, Released};
 pub use obstacles::{Holder, Obstacle};
 pub use pass::Grant;
+pub use preemption::{Cause, PreemptionPolicy, Verdict, Victim, WithinQueues};
 pub use queues::*;
 pub use report::{ApplicationUsage, PartitionUsage};
 pub use rules::{Calculator, Rules};
@@ -66,7 +71,11 @@ pub struct Scheduler {
     nodes: SecondaryMap<NodeKey, cluster::Node>,
     applications: BTreeMap<ApplicationId, application::Application>,
     admission: admission::Admission,
-    /// Reserved nodes that have gained room since the last pass.
+    holds: BTreeMap<HoldId, Hold>,
+    last_hold: u64,
+    gangs: gang::Gangs,
+    preemption: preemption::Preemption,
+    /// Reserved and held nodes that have gained room since the last pass.
     redeemable: BTreeSet<NodeKey>,
     locality_waits: BTreeSet<(Timestamp, ApplicationId, ask::AskId)>,
     /// Goes into every container id, so that ids stay unique across restarts.
@@ -81,6 +90,10 @@ impl Scheduler {
             nodes: SecondaryMap::new(),
             applications: BTreeMap::new(),
             admission: admission::Admission::new(&tree),
+            holds: BTreeMap::new(),
+            last_hold: 0,
+            gangs: gang::Gangs::default(),
+            preemption: preemption::Preemption::default(),
             redeemable: BTreeSet::new(),
             locality_waits: BTreeSet::new(),
             rules: tree.rules().clone(),

@@ -35,18 +35,36 @@ impl Limits<'_> {
 
     /// The limit of a user of weight one.
     pub(crate) fn base_user_limit(&self, leaf: &Queue) -> Resources {
+        let usage = &self.usage[leaf.id.0];
+        self.limit_among(leaf, &usage.used.amount, &usage.active.used, usage.active.weight)
+    }
+
+    /// The same if every user who holds anything were asking for more.
+    pub(crate) fn limit_among_all_users(&self, leaf: &Queue) -> Resources {
+        let usage = &self.usage[leaf.id.0];
+        let weight = usage.users.keys().map(|user| leaf.user_weight(user)).sum();
+        self.limit_among(leaf, &usage.used.amount, &usage.used.amount, weight)
+    }
+
+    /// The leaf uses `used`, of which users of this summed weight are to split `shared`.
+    fn limit_among(
+        &self,
+        leaf: &Queue,
+        used: &Resources,
+        shared: &Resources,
+        weight: Ratio,
+    ) -> Resources {
         let minimum = &self.rules.minimum;
-        let (entitlement, usage) = (&self.entitlements[leaf.id.0], &self.usage[leaf.id.0]);
+        let entitlement = &self.entitlements[leaf.id.0];
         let guarantee = entitlement.guaranteed.at_least(minimum);
-        let used = &usage.used.amount;
         let current = if self.load(used) < self.load(&guarantee) {
             guarantee.clone()
         } else {
             used.plus(minimum)
         };
 
-        let weight = if usage.active.weight.is_zero() { Ratio::ONE } else { usage.active.weight };
-        let even_split = scale_up(&usage.active.used.plus(minimum), Ratio::ONE.part_of(weight));
+        let weight = if weight.is_zero() { Ratio::ONE } else { weight };
+        let even_split = scale_up(&shared.plus(minimum), Ratio::ONE.part_of(weight));
         let promised = scale_up(&current, leaf.policy.minimum_user_share);
         let cap = match leaf.policy.user_factor {
             Some(factor) if !entitlement.guaranteed_load.is_zero() => {
@@ -84,6 +102,34 @@ impl Limits<'_> {
     pub(crate) fn user_excess(&self, leaf: &Queue, name: &str) -> Option<Reason> {
         let (used, limit) = (self.used_by(leaf.id, name), self.user_limit(leaf, name));
         (!self.is_within(&used, &limit)).then_some(Reason::UserLimit { used, limit })
+    }
+
+    /// Several containers at once are allowed if the last of them would be, coming by itself.
+    pub(crate) fn user_excess_for(
+        &self,
+        leaf: &Queue,
+        name: &str,
+        shape: &Resources,
+        count: u32,
+    ) -> Option<Reason> {
+        let excess = self.user_excess(leaf, name);
+        if count <= 1 {
+            return excess;
+        }
+        let (usage, more) = (&self.usage[leaf.id.0], shape.times((count - 1).into()));
+        let (in_leaf, shared) = (usage.used.amount.plus(&more), usage.active.used.plus(&more));
+        let limit = self.weighted(
+            &self.limit_among(leaf, &in_leaf, &shared, usage.active.weight),
+            leaf,
+            name,
+        );
+        let used = self.used_by(leaf.id, name).plus(&more);
+        if self.is_within(&used, &limit) { excess } else { Some(Reason::UserLimit { used, limit }) }
+    }
+
+    /// The most that a user is allowed, with the leaf to themselves.
+    pub(crate) fn highest_user_limit(&self, leaf: &Queue, name: &str) -> Resources {
+        self.weighted(&self.limit_among(leaf, self.total, self.total, Ratio::ONE), leaf, name)
     }
 
     /// The limits that forbid one more master. A queue's first starts whatever its size.

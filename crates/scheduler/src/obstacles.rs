@@ -8,7 +8,7 @@ use crate::application::Application;
 use crate::ask::OpenAsk;
 use crate::fit::binding_limits;
 use crate::partition::{Lane, PartitionState};
-use crate::{QueueId, Reason, Scheduler, Sharing};
+use crate::{HoldId, QueueId, Reason, Scheduler, Sharing};
 
 /// Something that an application wants and cannot have now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,10 +17,25 @@ pub struct Obstacle {
     pub count: u32,
     pub partition: Partition,
     pub is_master: bool,
+    /// It is granted whole or not at all.
+    pub is_gang: bool,
+    /// The room that is held for it, and who must make way.
+    pub holds: Vec<HoldId>,
     /// Every limit that binds. Empty if the next pass will serve it.
     pub reasons: Vec<Reason>,
     /// Those of them that would bind even if every other application ended.
     pub permanent: Vec<Reason>,
+}
+
+impl Obstacle {
+    /// How many containers one grant would give.
+    pub fn members(&self) -> u32 {
+        if self.is_gang { self.count } else { 1 }
+    }
+
+    pub fn whole(&self) -> Resources {
+        self.size.times(self.members().into())
+    }
 }
 
 /// An application that holds some of what a limit counts.
@@ -60,19 +75,53 @@ impl Scheduler {
             obstacles.retain(|obstacle| !obstacle.reasons.is_empty());
             obstacles.insert(
                 0,
-                Obstacle { size, count: 1, partition, is_master: true, reasons, permanent },
+                Obstacle {
+                    size,
+                    count: 1,
+                    partition,
+                    is_master: true,
+                    is_gang: false,
+                    holds: Vec::new(),
+                    reasons,
+                    permanent,
+                },
             );
         }
         obstacles
     }
 
+    /// The kind of the first limit that an application meets, found at little cost.
+    pub fn first_obstacle(&self, now: Timestamp, id: ApplicationId) -> Option<&'static str> {
+        let application = self.applications.get(&id)?;
+        if !application.is_admitted() {
+            return self.admission_obstacles(application).first().map(Reason::kind);
+        }
+        let ask = application.asks.values().find(|ask| ask.count > 0)?;
+        let reason = match self.partitions.get(&ask.partition) {
+            Some(partition) => self.fit(now, partition, Lane::Own, application, ask).err()?,
+            None => Reason::Label { exists: false },
+        };
+        let is_gang = ask.is_gang && reason == Reason::NoRoom;
+        Some(if is_gang { Reason::GangRoom { now: 0, at_best: 0 } } else { reason }.kind())
+    }
+
     fn ask_obstacle(&self, now: Timestamp, application: &Application, ask: &OpenAsk) -> Obstacle {
-        let (reasons, permanent) = match self.partitions.get(&ask.partition) {
+        let exists = ask.partition.is_default() || self.labels.contains_key(&ask.partition);
+        let (reasons, permanent) = match self.partitions.get(&ask.partition).filter(|_| exists) {
             Some(partition) => self.judge(now, partition, application, ask),
-            None => (vec![Reason::NoRoom], vec![Reason::NoRoom]),
+            None => (vec![Reason::Label { exists }], vec![Reason::Label { exists }]),
         };
         let (size, partition) = (ask.size.clone(), ask.partition.clone());
-        Obstacle { size, count: ask.count, partition, is_master: ask.is_master, reasons, permanent }
+        Obstacle {
+            size,
+            count: ask.count,
+            partition,
+            is_master: ask.is_master,
+            is_gang: ask.is_gang,
+            holds: ask.holds.iter().copied().collect(),
+            reasons,
+            permanent,
+        }
     }
 
     /// The reasons that bind, and those of them that are permanent.
@@ -84,13 +133,24 @@ impl Scheduler {
         ask: &OpenAsk,
     ) -> (Vec<Reason>, Vec<Reason>) {
         // An application's own master does not make way for it.
-        let with_master = ask.shape.plus(&self.held_by_master(application, &partition.name));
+        let with_master = ask.whole().plus(&self.held_by_master(application, &partition.name));
         let limits = partition.limits(&self.tree, &self.rules);
-        let mut reasons: Vec<_> =
-            binding_limits(limits, Lane::Own, application, &ask.shape).collect();
-        let is_too_low = |reason: &&Reason| matches!(reason, Reason::QueueMaximum { maximum, .. } if !with_master.fits_in(maximum));
+        let mut reasons: Vec<_> = binding_limits(limits, Lane::Own, application, ask).collect();
+        let is_too_low = |reason: &&Reason| match reason {
+            Reason::QueueMaximum { maximum, .. } => !with_master.fits_in(maximum),
+            Reason::UserLimit { .. } if ask.is_gang => {
+                let highest =
+                    limits.highest_user_limit(&self.tree[application.leaf], &application.user);
+                !limits.is_within(&with_master.minus(&ask.shape), &highest)
+            }
+            other => matches!(other, Reason::Label { .. }),
+        };
         let mut permanent: Vec<_> = reasons.iter().filter(is_too_low).cloned().collect();
-        if let Err(placing) = self.place(now, partition, application, ask) {
+        if ask.is_gang {
+            let (now, at_best) = self.gang_room(partition, application, ask);
+            reasons.extend((now < ask.count).then_some(Reason::GangRoom { now, at_best }));
+            permanent.extend((at_best < ask.count).then_some(Reason::GangRoom { now, at_best }));
+        } else if let Err(placing) = self.place(now, partition, application, ask) {
             let lack = self.lack_of_nodes(partition, application, ask);
             let lack = lack
                 .or((!with_master.fits_in(&partition.division.total)).then_some(Reason::NoRoom));
@@ -100,6 +160,7 @@ impl Scheduler {
         let could_lend = |lender: &PartitionState| {
             lender.sharing() == Sharing::Shared
                 && self.lack_of_nodes(lender, application, ask).is_none()
+                && (!ask.is_gang || self.gang_room(lender, application, ask).1 == ask.count)
         };
         if ask.partition.is_default() && self.partitions.values().any(could_lend) {
             permanent.clear();
@@ -159,7 +220,7 @@ impl Scheduler {
                 Reason::UserMasterLimit { .. } if same_leaf && same_user => master(),
                 Reason::QueueMaximum { queue, .. } if is_under(queue) => used(),
                 Reason::UserLimit { .. } if same_leaf && same_user => used(),
-                Reason::NoRoom => used(),
+                Reason::NoRoom | Reason::GangRoom { .. } => used(),
                 _ => None,
             }
         };

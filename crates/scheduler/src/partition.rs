@@ -26,6 +26,8 @@ pub(crate) enum Lane {
 pub(crate) struct PartitionState {
     pub(crate) name: Partition,
     pub(crate) division: Division,
+    /// What nodes hold beyond their sizes, which hides room on others from the totals.
+    pub(crate) overdrawn: Resources,
     /// How many nodes there are of each capacity. This and `hosts` leave out nodes that drain.
     pub(crate) node_sizes: BTreeMap<Resources, u64>,
     pub(crate) hosts: BTreeMap<Name, BTreeSet<NodeKey>>,
@@ -49,6 +51,7 @@ impl PartitionState {
         let mut partition = Self {
             name,
             division: Division::default(),
+            overdrawn: Resources::zero(),
             node_sizes: BTreeMap::new(),
             hosts: BTreeMap::new(),
             racks: BTreeMap::new(),

@@ -3,6 +3,7 @@
 use creel_model::{ContainerId, Partition, Timestamp};
 
 use crate::backlog::{Backlog, GroupId, Turn, Wait};
+use crate::fit::Fit;
 use crate::partition::Lane;
 use crate::{NodeKey, Reason, Scheduler};
 
@@ -20,11 +21,9 @@ impl Scheduler {
         self.settle();
         self.admit_due();
         self.end_locality_waits(now);
-        while let Some(node) = self.redeemable.pop_first() {
-            grants.extend(self.redeem(now, node));
-        }
         // A grant can end a reservation or a wait anywhere, so go round until all is quiet.
         loop {
+            self.serve_held_room(now, grants);
             let Some(lane) = [Lane::Own, Lane::Borrowing]
                 .into_iter()
                 .find(|lane| self.busy(*lane).next().is_some())
@@ -41,11 +40,28 @@ impl Scheduler {
         }
     }
 
+    /// Those for whom room is held go before any queue's turn.
+    fn serve_held_room(&mut self, now: Timestamp, grants: &mut Vec<Grant>) {
+        loop {
+            if let Some(node) = self.redeemable.pop_first() {
+                self.redeem_holds(now, node, grants);
+                grants.extend(self.redeem(now, node));
+            } else if self.gangs.may_fit {
+                self.retry_gangs(now, grants);
+            } else if self.gangs.may_need_holds && self.busy(Lane::Own).next().is_none() {
+                self.hold_for_gangs(now);
+            } else {
+                return;
+            }
+        }
+    }
+
     /// Brings the entitlements into line with the nodes. Nodes often come in crowds, so this is
     /// put off until a pass or a reader needs it.
     pub fn settle(&mut self) {
         for partition in self.partitions.values_mut().filter(|partition| partition.is_stale) {
             partition.recompute(&self.tree, &self.rules);
+            self.gangs.may_fit = true;
             self.admission.review_all();
         }
     }
@@ -56,6 +72,7 @@ impl Scheduler {
         self.settle();
         self.admission.review_all();
         self.age_reservations(now);
+        self.gangs.may_need_holds = true;
     }
 
     /// When a pass is due even if nothing else happens.
@@ -86,7 +103,12 @@ impl Scheduler {
             };
             let application = &self.applications[&turn.application.id];
             match self.fit(now, partition, lane, application, &application.asks[&turn.ask]) {
-                Ok(node) => grants.extend(self.grant(now, turn.application.id, turn.ask, node)),
+                Ok(Fit::One(node)) => {
+                    grants.extend(self.grant(now, turn.application.id, turn.ask, node))
+                }
+                Ok(Fit::Gang(places)) => {
+                    self.grant_all(now, turn.application.id, turn.ask, &places, grants)
+                }
                 Err(reason) => {
                     self.park(now, name, lane, group, turn, &reason);
                     if !self.partitions[name].backlog(lane).is_some_and(Backlog::may_be_served) {
@@ -109,12 +131,16 @@ impl Scheduler {
     ) {
         let id = turn.application.id;
         let application = &self.applications[&id];
-        let shape = application.asks[&turn.ask].shape.clone();
+        let ask = &application.asks[&turn.ask];
+        let (shape, is_gang) = (ask.shape.clone(), ask.is_gang);
         let wait = match reason {
+            // What stops a gang may not stop the others of its shape.
+            _ if is_gang => None,
             Reason::QueueMaximum { queue, .. } => Some(Wait::QueueMaximum(*queue, shape)),
             Reason::UserLimit { .. } => {
                 Some(Wait::UserLimit(application.leaf, application.user.clone()))
             }
+            Reason::Label { .. } => Some(Wait::Access),
             Reason::NoRoom => Some(Wait::Room(shape)),
             _ => None,
         };
@@ -128,7 +154,7 @@ impl Scheduler {
         }
         match reason {
             Reason::Locality { until } => drop(self.locality_waits.insert((*until, id, turn.ask))),
-            Reason::NoRoom | Reason::NoAcceptableNode if lane == Lane::Own => {
+            Reason::NoRoom | Reason::NoAcceptableNode if lane == Lane::Own && !is_gang => {
                 self.reserve(now, id, turn.ask)
             }
             _ => {}

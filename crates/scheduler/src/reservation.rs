@@ -149,7 +149,9 @@ impl Scheduler {
         let limits = self.partitions[&node.spec.partition].limits(&self.tree, &self.rules);
         let application = &self.applications[&reservation.application];
         reservation.shape.fits_in(&node.spec.capacity.minus(&node.masters))
-            && binding_limits(limits, Lane::Own, application, &reservation.shape).next().is_none()
+            && binding_limits(limits, Lane::Own, application, &application.asks[&reservation.ask])
+                .next()
+                .is_none()
     }
 
     /// Grants a reserved node to its ask if there is room now.

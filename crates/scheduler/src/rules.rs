@@ -34,6 +34,14 @@ impl Load {
         self.0 == 0
     }
 
+    pub(crate) fn times(self, factor: u64) -> u128 {
+        u128::from(self.0) * u128::from(factor)
+    }
+
+    pub(crate) fn in_twentieths(self) -> u64 {
+        self.0 / (Self::FULL.0 / 20)
+    }
+
     /// `self` as a share of `other`. A share of nothing is the largest there is.
     pub(crate) fn relative_to(self, other: Self) -> Self {
         let share = (u128::from(self.0) << Self::FRACTION_BITS).checked_div(other.0.into());

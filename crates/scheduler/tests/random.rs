@@ -11,9 +11,9 @@ use creel_model::{
     Timestamp, Unit,
 };
 use creel_scheduler::{
-    Ask, AttemptSpec, Calculator, Capacity, Claim, Entitlement, NodeKey, NodeSpec, Ordering, Place,
-    QueueId, QueueSpec, QueueTree, Rules, Scheduler, ShareSpec, Shares, Sharing, TreePolicy,
-    TreeSpec,
+    ApplicationSpec, Ask, AttemptSpec, Calculator, Capacity, Claim, Entitlement, Grant, NodeKey,
+    NodeSpec, Ordering, Place, PreemptionPolicy, QueueId, QueueSpec, QueueTree, Rules, Scheduler,
+    ShareSpec, Shares, Sharing, TreePolicy, TreeSpec, WithinQueues,
 };
 use fastrand::Rng;
 use slotmap::SlotMap;
@@ -75,9 +75,17 @@ fn queue(rng: &mut Rng, name: &str, labels: [&str; 3], levels_below: u32) -> Que
 }
 
 fn tree(rng: &mut Rng, labels: [&str; 3]) -> Arc<QueueTree> {
+    let preemption = rng.bool().then(|| PreemptionPolicy {
+        interval: Duration::from_millis(500),
+        grace: Duration::from_secs(1),
+        balances: rng.bool(),
+        follows_queue_priority: rng.bool(),
+        within_queues: Some(WithinQueues { follows_priority: rng.bool(), ..Default::default() }),
+        ..Default::default()
+    });
     let spec = TreeSpec {
         root: queue(rng, "q", labels, 3),
-        policy: TreePolicy { is_strict: false, ..Default::default() },
+        policy: TreePolicy { is_strict: false, preemption, ..Default::default() },
     };
     Arc::new(QueueTree::build(spec, &rules()).unwrap())
 }
@@ -104,6 +112,7 @@ struct Trial {
     applications: Vec<ApplicationId>,
     containers: BTreeMap<ContainerId, NodeKey>,
     grants: usize,
+    victims: usize,
 }
 
 impl Trial {
@@ -125,6 +134,7 @@ impl Trial {
             applications: Vec::new(),
             containers: BTreeMap::new(),
             grants: 0,
+            victims: 0,
         }
     }
 
@@ -136,8 +146,12 @@ impl Trial {
     }
 
     fn release_where(&mut self, is_doomed: impl Fn(ContainerId, NodeKey) -> bool) {
-        for (id, _) in self.containers.extract_if(.., |id, node| is_doomed(*id, *node)) {
-            assert!(self.scheduler.release(self.now, id).is_some());
+        while let Some((&id, _)) = self.containers.iter().find(|(id, node)| is_doomed(**id, **node))
+        {
+            let released = self.scheduler.release(self.now, id).unwrap();
+            for container in released.companions.iter().chain([&released.container]) {
+                self.containers.remove(&container.id);
+            }
         }
     }
 
@@ -167,13 +181,10 @@ impl Trial {
 
     fn add_application(&mut self, number: i32) {
         let (id, leaf) = (ApplicationId { cluster: 0, number }, self.leaf());
-        self.scheduler.add_application(
-            self.now,
-            id,
-            format!("user{}", self.rng.u8(..3)).into(),
-            leaf,
-            self.rng.i32(0..2),
-        );
+        let user = format!("user{}", self.rng.u8(..3)).into();
+        let (priority, is_gang) = (self.rng.i32(0..2), self.rng.u8(..4) == 0);
+        self.scheduler
+            .add_application(self.now, ApplicationSpec { id, user, leaf, priority, is_gang });
         self.scheduler.start_attempt(
             self.now,
             AttemptSpec { id: id.attempt(1), master: Vec::new(), avoid: BTreeSet::new() },
@@ -234,14 +245,40 @@ impl Trial {
         }
         let mut grants = Vec::new();
         while !self.scheduler.schedule(self.now, 5, &mut grants) {}
+        self.note(&grants);
+        if self.scheduler.next_preemption().is_some_and(|due| due <= self.now) {
+            self.preempt();
+        }
+    }
+
+    fn note(&mut self, grants: &[Grant]) {
         self.grants += grants.len();
         self.containers.extend(grants.iter().map(|grant| (grant.container, grant.node)));
+    }
+
+    /// Nothing may die for an ask that then does not run.
+    fn preempt(&mut self) {
+        for id in self.scheduler.preempt(self.now).due {
+            let Some(plan) = self.scheduler.ripe_hold(id).cloned() else { continue };
+            self.release_where(|id, _| plan.victims.iter().any(|victim| victim.container == id));
+            let mut grants = Vec::new();
+            self.scheduler.fulfil(self.now, id, &mut grants);
+            assert!(
+                plan.victims.is_empty() || grants.len() == plan.members() as usize,
+                "in vain: {plan:?}"
+            );
+            self.victims += plan.victims.len();
+            self.note(&grants);
+        }
+        let mut grants = Vec::new();
+        while !self.scheduler.schedule(self.now, 5, &mut grants) {}
+        self.note(&grants);
     }
 }
 
 #[test]
 fn parking_and_totals_agree_with_a_naive_scan() {
-    let mut grants = 0;
+    let (mut grants, mut victims) = (0, 0);
     for seed in 0..300 {
         let mut trial = Trial::new(seed);
         for number in 0..400 {
@@ -253,7 +290,9 @@ fn parking_and_totals_agree_with_a_naive_scan() {
             assert_eq!(verdict, Ok(()), "seed {seed}, step {number}");
         }
         grants += trial.grants;
+        victims += trial.victims;
     }
+    assert!(victims > 300, "only {victims} containers were preempted");
     assert!(grants > 10_000, "only {grants} grants were made");
 }
 

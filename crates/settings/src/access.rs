@@ -9,6 +9,9 @@ use creel_model::{Acl, Name};
 use creel_rm_core::AccessPolicy;
 
 pub(crate) const ACLS_ENABLED: &str = "yarn.acl.enable";
+const FILTERED_LISTS: &str = "yarn.webapp.filter-entity-list-by-user";
+pub const REST_SUBMISSION: &str = "yarn.webapp.enable-rest-app-submissions";
+pub const REMOTE_SUBMISSION: &str = "creel.resourcemanager.remote-rest-submission.enabled";
 const GROUP_SOURCE: &str = "hadoop.security.group.mapping";
 /// Hadoop's classes that ask the operating system.
 const SYSTEM_SOURCES: [&str; 3] = [
@@ -26,14 +29,40 @@ pub struct GroupSettings {
     pub none_remembered_for: Duration,
 }
 
+/// From where an application may be submitted over HTTP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RestSubmission {
+    Nowhere,
+    ThisHost,
+    Anywhere,
+}
+
+pub(crate) fn read_rest_submission(config: &Config) -> Result<RestSubmission, ConfigError> {
+    let is_on = |key, default| config.parse(key, parse_switch).map(|on| on.unwrap_or(default));
+    Ok(match (is_on(REST_SUBMISSION, true)?, is_on(REMOTE_SUBMISSION, false)?) {
+        (false, _) => RestSubmission::Nowhere,
+        (true, false) => RestSubmission::ThisHost,
+        (true, true) => RestSubmission::Anywhere,
+    })
+}
+
 /// The daemon's own user is always an administrator.
 pub(crate) fn read_access(config: &Config) -> Result<AccessPolicy, ConfigError> {
     let administrators =
         config.text("yarn.admin.acl")?.map_or(Acl::Everyone, |acl| Acl::parse(&acl));
     Ok(AccessPolicy {
-        is_enforced: config.flag(ACLS_ENABLED)? == Some(true),
+        is_enforced: config.parse(ACLS_ENABLED, parse_switch)?.unwrap_or(false),
         administrators: administrators.with_user(config.environment().user()),
+        filters_lists: config.parse(FILTERED_LISTS, parse_switch)?.unwrap_or(false),
     })
+}
+
+/// A slip must not leave a guard off.
+fn parse_switch(text: &str) -> Result<bool, &'static str> {
+    match text.trim() {
+        "" => Ok(false),
+        word => word.to_ascii_lowercase().parse().map_err(|_| "it must be true or false"),
+    }
 }
 
 /// Who a request over HTTP is from when it names nobody.

@@ -16,13 +16,13 @@ mod resources;
 mod rpc;
 mod topology;
 
-pub use access::GroupSettings;
+pub use access::{GroupSettings, REMOTE_SUBMISSION, REST_SUBMISSION, RestSubmission};
 pub use address::{Endpoint, ListenError};
 pub use client::ClientSettings;
 pub use node::{LaunchSettings, NodeSettings, SHUFFLE_SERVICE};
 pub use queues::{Assignments, QueueDocument, QueueEdit, QueueStore, STORE_KEY};
 pub use reload::{NodeRules, Reloaded, Reloader};
-pub use resource_manager::RmSettings;
+pub use resource_manager::{DelegationSettings, RmSettings};
 pub use rpc::RpcSettings;
 pub use topology::Topology;
 

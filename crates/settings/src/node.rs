@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_config::{Config, ConfigError, Environment};
+use creel_config::{Config, ConfigError, Environment, ShownProperty};
 use creel_model::{Name, Ratio, ResourceIndex, ResourceTypes, Resources};
 use creel_node_core::{MemoryPolicy, Settings};
 use creel_rm_core::AccessPolicy;
@@ -59,6 +59,7 @@ pub struct NodeSettings {
     pub access: AccessPolicy,
     pub groups: GroupSettings,
     pub anonymous_user: Name,
+    pub shown: Arc<[ShownProperty]>,
 }
 
 fn key(name: &str) -> String {
@@ -130,6 +131,7 @@ impl NodeSettings {
             groups: access::read_groups(config, access.is_enforced)?,
             access,
             anonymous_user: access::read_anonymous_user(config)?,
+            shown: config.shown(|_| true)?,
         })
     }
 }

@@ -51,6 +51,7 @@ impl Reloader {
                 None => config.add_file(QUEUE_FILE.as_ref())?,
             }
             let tree = Arc::unwrap_or_clone(RmSettings::read(config)?.queues);
+            audit::refuse_slips(config, document.map_or(&[], |document| &document.fresh_keys))?;
             audit::warn_of_unread(config, Role::ResourceManager);
             let mut rules = self.running.clone();
             if tree.rules().types == rules.types {
@@ -92,6 +93,18 @@ impl Reloader {
 
     pub fn groups(&self) -> Reloaded<GroupSettings> {
         self.read(|config| access::read_groups(config, self.groups_are_decisive))
+    }
+
+    pub fn proxy_users(&self) -> Reloaded<()> {
+        self.read(|config| {
+            for prefix in ["hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."] {
+                for rest in config.keys_under(prefix) {
+                    let note = "without Kerberos anyone may call as anyone, so this limits nothing";
+                    config.warn(&format!("{prefix}{rest}"), note);
+                }
+            }
+            Ok(())
+        })
     }
 
     pub fn max_priority(&self) -> Reloaded<i32> {

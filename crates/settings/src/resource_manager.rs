@@ -2,22 +2,29 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_config::{Config, ConfigError, Environment};
+use creel_config::{Config, ConfigError, Environment, ShownProperty};
 use creel_model::Name;
 use creel_rm_core::Settings;
-use creel_scheduler::QueueTree;
+use creel_scheduler::{KEY_PREFIX, QueueTree};
 
 use crate::audit::{self, Role};
 use crate::labels::{self, LabelFiles};
 use crate::queues::store::QUEUE_FILE;
 use crate::{
-    Endpoint, GroupSettings, QueueDocument, QueueStore, Reloader, RpcSettings, STORE_KEY, Topology,
-    access, hosts, positive, queues, resources, topology,
+    Endpoint, GroupSettings, QueueDocument, QueueStore, Reloader, RestSubmission, RpcSettings,
+    STORE_KEY, Topology, access, hosts, positive, queues, resources, topology,
 };
 
 /// The queues' file, or their store, is read after these.
 pub(crate) const SITE_FILES: &[&str] = &["core-site.xml", "yarn-site.xml", "resource-types.xml"];
 pub(crate) const MAX_PRIORITY: &str = "yarn.cluster.max-application-priority";
+
+#[derive(Clone, Copy, Debug)]
+pub struct DelegationSettings {
+    /// How long a token lasts unless it is renewed, and how long it can be renewed for.
+    pub renew_interval: Duration,
+    pub max_lifetime: Duration,
+}
 
 #[derive(Clone, Debug)]
 pub struct RmSettings {
@@ -38,7 +45,11 @@ pub struct RmSettings {
     pub topology: Topology,
     pub groups: GroupSettings,
     pub anonymous_user: Name,
+    pub rest_submission: RestSubmission,
+    pub delegation: DelegationSettings,
     pub proxy_timeout: Duration,
+    /// Without the queues' keys, which change while the daemon runs.
+    pub shown: Arc<[ShownProperty]>,
     /// Without it, nothing outlives the process.
     pub state_file: Option<PathBuf>,
     pub first_epoch: u32,
@@ -74,7 +85,7 @@ impl RmSettings {
         };
         let queue_store = QueueStore::read(config)?;
         let queues = queues::read_tree(config, &core.rules)?;
-        queues::doubts::warn(config, &queues, core.access.is_enforced);
+        queues::doubts::warn(config, &queues, &core);
         let needs_groups = core.access.is_enforced || !queues.policy().mapping.rules.is_empty();
         hosts::read_patience(config)?;
         Ok(Self {
@@ -86,6 +97,18 @@ impl RmSettings {
             topology: topology::read(config)?,
             groups: access::read_groups(config, needs_groups)?,
             anonymous_user: access::read_anonymous_user(config)?,
+            rest_submission: access::read_rest_submission(config)?,
+            delegation: DelegationSettings {
+                renew_interval: positive(
+                    config,
+                    "yarn.resourcemanager.delegation.token.renew-interval",
+                )?,
+                max_lifetime: positive(
+                    config,
+                    "yarn.resourcemanager.delegation.token.max-lifetime",
+                )?,
+            },
+            shown: config.shown(|key| !key.starts_with(KEY_PREFIX))?,
             core,
             rpc: RpcSettings::read(config)?,
             client: endpoint("address", 8032)?,

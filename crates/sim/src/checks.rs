@@ -28,7 +28,7 @@ impl World {
         }
         let report = core.queue_report(self.now);
         let root = &report.rolled_up()[0].all;
-        let (counters, held) = (root.counters, root.total().used.containers);
+        let (counters, held) = (&root.counters, root.total().used.containers);
         ensure(counters.containers_granted - counters.containers_released == held, || {
             format!("root holds {held} containers, and has counted {counters:?}")
         })?;

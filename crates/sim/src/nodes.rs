@@ -157,6 +157,7 @@ impl World {
             return Err("the node does not take the token".to_owned());
         }
         let assignment = Assignment {
+            version: 0,
             id: container.id,
             user: "user".into(),
             size: container.size.clone(),

@@ -125,10 +125,9 @@ impl<'a> Field<'a> {
                 .items()
                 .map(|entry| Ok((entry.get("key").require()?, entry.get("value"))))
                 .collect(),
-            Value::Object(fields) => Ok(fields
-                .iter()
-                .map(|(name, value)| (name.clone(), Self { name, value }))
-                .collect()),
+            Value::Object(_) => {
+                Ok(self.fields().map(|(name, value)| (name.to_owned(), value)).collect())
+            }
             Value::Null => Ok(Vec::new()),
             Value::String(text) if text.trim().is_empty() => Ok(Vec::new()),
             _ => Err(WebError::bad_request(format!("{} must be a map", self.name))),
@@ -146,6 +145,25 @@ impl<'a> Field<'a> {
             Value::Array(_) | Value::Object(_) => Err(refusal(&"it must be a single value")),
             plain => plain.to_string().parse().map(Some).map_err(|why| refusal(&why)),
         }
+    }
+
+    /// XML has no null, so an element with no text is taken for one.
+    pub fn optional<T: std::str::FromStr<Err: std::fmt::Display>>(
+        self,
+    ) -> Result<Option<T>, WebError> {
+        if self.value == "" { Ok(None) } else { self.parse() }
+    }
+
+    /// The items of a list, with or without the element that Java's binding puts round each.
+    pub fn listed(self, element: &'a str) -> impl Iterator<Item = Self> {
+        let list = if self.value.is_object() { self.get(element) } else { self };
+        list.items().filter(|item| item.value != "")
+    }
+
+    /// The names and values of an object's fields.
+    pub fn fields(self) -> impl Iterator<Item = (&'a str, Self)> {
+        let fields = self.value.as_object().into_iter().flatten();
+        fields.map(|(name, value)| (name.as_str(), Self { name, value }))
     }
 
     pub fn require<T: std::str::FromStr<Err: std::fmt::Display>>(self) -> Result<T, WebError> {

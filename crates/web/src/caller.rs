@@ -1,10 +1,14 @@
 //! Who a request is from. Without Kerberos, it is whoever it says.
 
+use std::net::IpAddr;
+
 use axum::extract::FromRequestParts;
-use axum::http::header::{HOST, ORIGIN};
+use axum::http::header::{HOST, ORIGIN, REFERER};
 use axum::http::request::Parts;
+use axum::http::uri::Authority;
 use creel_model::Name;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::net::TcpStream;
 
 use crate::{Query, WebError};
 
@@ -27,16 +31,58 @@ pub async fn named_user(parts: &mut Parts) -> Result<Option<Name>, WebError> {
     }
 }
 
+/// The other end of a connection.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Peer {
+    is_this_host: bool,
+}
+
+impl Peer {
+    pub(crate) fn of(stream: &TcpStream) -> Self {
+        let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
+        let is_this_host = ends.is_some_and(|(theirs, ours)| {
+            theirs.ip().to_canonical().is_loopback() || theirs.ip() == ours.ip()
+        });
+        Self { is_this_host }
+    }
+}
+
+/// A gateway on this host may be passing on anybody's request.
+pub fn is_from_this_host(parts: &Parts) -> bool {
+    let marks = ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
+    parts.extensions.get::<Peer>().is_some_and(|peer| peer.is_this_host)
+        && !marks.iter().any(|mark| parts.headers.contains_key(*mark))
+}
+
+/// A page's owner can point its name at us, and the browser then takes us for the same origin.
+fn is_our_name(authority: &str, configured: &str) -> bool {
+    let Ok(authority) = authority.parse::<Authority>() else { return false };
+    let (host, machine) = (authority.host(), rustix::system::uname());
+    let names = [configured, "localhost", &machine.nodename().to_string_lossy()];
+    host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        || names.iter().any(|name| name.eq_ignore_ascii_case(host))
+}
+
 /// Any page that an operator visits can have the browser send us a request.
-pub fn refuse_other_origins(parts: &Parts) -> Result<(), WebError> {
+pub fn refuse_other_origins(parts: &Parts, configured_host: &str) -> Result<(), WebError> {
     let header = |name: &str| parts.headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let origin = header(ORIGIN.as_str()).map(|origin| origin.split_once("://").unzip().1);
-    let is_foreign = match header("sec-fetch-site") {
-        Some(site) => !matches!(site, "same-origin" | "none"),
-        None => origin.is_some_and(|origin| origin != header(HOST.as_str())),
-    };
-    if is_foreign {
+    let (host, site) = (header(HOST.as_str()), header("sec-fetch-site"));
+    if site.is_some_and(|site| !matches!(site, "same-origin" | "none"))
+        || origin.is_some_and(|origin| origin != host)
+    {
         return Err(WebError::forbidden("a web page from another origin may change nothing here"));
+    }
+    // To an address that is not secure, a browser's GET says nothing of its origin.
+    let referrer = header(REFERER.as_str()).map(|url| url.split('/').nth(2));
+    if referrer.is_some_and(|referrer| referrer != host) {
+        return Err(WebError::forbidden("a link on another site may change nothing here"));
+    }
+    let is_of_browser = site.is_some() || origin.is_some() || referrer.is_some();
+    if is_of_browser && !host.is_some_and(|host| is_our_name(host, configured_host)) {
+        return Err(WebError::forbidden(format!(
+            "a web page may change things here only under the name {configured_host}, or an address"
+        )));
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::Format;
 pub type WebResult = Result<Response, WebError>;
 
 /// Hadoop's `RemoteException` document.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WebError {
     #[serde(skip)]
@@ -59,6 +59,12 @@ impl WebError {
 
     fn render(&self, format: Format) -> Response {
         (self.status, format.under_root("RemoteException", self)).into_response()
+    }
+
+    /// For a route of Hadoop's that Creel lacks.
+    pub fn unsupported(feature: &str) -> Self {
+        let message = format!("Creel does not support {feature}");
+        Self::new(StatusCode::NOT_IMPLEMENTED, "java.lang.UnsupportedOperationException", message)
     }
 
     /// Gives unknown paths an error too, and every error the form that its caller asked for.

@@ -1,9 +1,12 @@
 //! `/jmx`: figures as Hadoop's JMX servlet gives them.
 
-use axum::response::Response;
-use serde_json::{Map, Value};
+use std::time::Duration;
 
-use crate::{Format, Query, WebError};
+use axum::response::Response;
+use creel_ipc::PortFigures;
+use serde_json::{Map, Value, json};
+
+use crate::{Format, Query, WebError, merged};
 
 const DOMAIN: &str = "Hadoop";
 const MAX_PATTERN_BYTES: usize = 4096;
@@ -93,6 +96,37 @@ impl Beans {
         self.found.push(attributes.into());
     }
 
+    /// A bean with no more keys, whose attributes are an object's fields.
+    pub fn offer_plain(&mut self, name: &str, describe: impl FnOnce() -> Value) {
+        self.offer(name, &[], |attributes| {
+            if let Value::Object(fields) = describe() {
+                attributes.extend(fields);
+            }
+        });
+    }
+
+    pub fn offer_traffic(&mut self, ports: &[PortFigures]) {
+        for PortFigures { port, connections, methods } in ports {
+            self.offer_plain(&format!("RpcActivityForPort{port}"), || {
+                let calls = methods.iter().map(|method| method.calls).sum();
+                let time = methods.iter().map(|method| method.time).sum();
+                let own = json!({
+                    "tag.port": port.to_string(),
+                    "CallQueueLength": methods.iter().map(|method| method.in_flight).sum::<u64>(),
+                    "NumOpenConnections": connections,
+                });
+                merged(own, rate("RpcProcessingTime", calls, time))
+            });
+            self.offer_plain(&format!("RpcDetailedActivityForPort{port}"), || {
+                let rates = methods.iter().map(|method| {
+                    let (initial, rest) = method.name.split_at(1);
+                    rate(&(initial.to_uppercase() + rest), method.calls, method.time)
+                });
+                rates.fold(json!({"tag.port": port.to_string()}), merged)
+            });
+        }
+    }
+
     pub fn answer(self) -> Result<Response, WebError> {
         if let Some(name) =
             self.attribute.filter(|name| self.found.iter().any(|bean| bean[name].is_null()))
@@ -102,6 +136,15 @@ impl Beans {
         let beans = Map::from_iter([("beans".to_owned(), self.found.into())]);
         Ok(Format::Json.bare("beans", &beans.into()))
     }
+}
+
+/// How often something has happened since the start, and its mean time in milliseconds.
+#[expect(clippy::cast_precision_loss, reason = "for display")]
+pub fn rate(name: &str, count: u64, total: Duration) -> Value {
+    json!({
+        format!("{name}NumOps"): count,
+        format!("{name}AvgTime"): total.as_secs_f64() * 1000.0 / count.max(1) as f64,
+    })
 }
 
 /// `*` is any text, and `?` any one character.

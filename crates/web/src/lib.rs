@@ -1,28 +1,37 @@
 //! HTTP as Hadoop's daemons speak it: JSON or XML on request, and errors as Java exceptions.
 
+pub mod api;
 mod body;
 mod caller;
+mod configuration;
 mod document;
 mod error;
 pub mod jmx;
+pub mod log_level;
+pub mod metrics;
 pub mod output;
+mod page;
 mod shapes;
 mod value;
-pub mod why;
 
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 pub use body::{Body, Field};
-pub use caller::{named_user, refuse_other_origins, user_parameter};
+pub use caller::{is_from_this_host, named_user, refuse_other_origins, user_parameter};
+pub use configuration::show_configuration;
 pub use document::{Format, Query};
 pub use error::{WebError, WebResult, parse_id};
+pub use page::page;
 pub use shapes::{Entries, ResourceInfo, Versions, container_log_url};
 pub use value::{Listing, Nested, float, merged};
 
@@ -34,13 +43,17 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Serves until the future is dropped.
 pub async fn serve(listener: TcpListener, routes: Router) {
-    let converse = |stream| {
+    let converse = |stream: TcpStream| {
+        let (peer, routes) = (caller::Peer::of(&stream), TowerToHyperService::new(routes.clone()));
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(peer);
+            routes.call(request)
+        });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIMEOUT)
             .max_buf_size(MAX_HEADER_BYTES);
-        let connection =
-            http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        let connection = http.serve_connection(TokioIo::new(stream), service);
         // An error here is the peer's, and has been answered where that was possible.
         async move { drop(connection.await) }
     };

@@ -1,7 +1,7 @@
-//! `QueueMetrics`, whose amounts are of the default partition, and `PartitionQueueMetrics`.
+//! `QueueMetrics`, whose gauges are of the default partition, and `PartitionQueueMetrics`.
 
 use creel_model::{Partition, ResourceTypes, Resources};
-use creel_rm_core::{AGE_MINUTES, Activity};
+use creel_rm_core::{AGE_MINUTES, Activity, Preempted};
 use creel_scheduler::{PartitionUsage, Queue, QueueId};
 use creel_web::float;
 use creel_web::jmx::{Attributes, Beans};
@@ -50,6 +50,16 @@ impl Bean<'_> {
         self.set_custom("AvailableResource", available);
     }
 
+    fn set_preempted(&mut self, lost: &Preempted) {
+        self.set("AggregateContainersPreempted", lost.containers);
+        self.set("AggregateMemoryMBPreempted", lost.amount.memory_mb());
+        self.set("AggregateVcoresPreempted", lost.amount.vcores());
+        self.set_custom("AggregatePreempted", &lost.amount);
+        self.set("AggregateMemoryMBSecondsPreempted", lost.seconds.memory_mb());
+        self.set("AggregateVcoreSecondsPreempted", lost.seconds.vcores());
+        self.set_custom("AggregatePreemptedSeconds", &lost.seconds);
+    }
+
     fn set_activity(&mut self, activity: &Activity) {
         let counters = &activity.counters;
         for (minutes, count) in AGE_MINUTES.iter().zip(activity.running_by_age) {
@@ -64,6 +74,7 @@ impl Bean<'_> {
         self.set("ActiveApplications", activity.asking);
         self.set("AggregateContainersAllocated", counters.containers_granted);
         self.set("AggregateContainersReleased", counters.containers_released);
+        self.set_preempted(&counters.all_preempted());
     }
 
     fn set_shares(&mut self, queues: &Queues, queue: &Queue) {
@@ -115,10 +126,11 @@ pub(super) fn offer(beans: &mut Beans, queues: &Queues, with_users: bool) {
                 bean.set_usage(&usage, &limit.minus(&usage.used.amount));
             });
         }
-        for partition in queues.figures.partitions_of(queue) {
+        for partition in queues.partitions_of(queue) {
             let describe = |attributes: &mut Attributes| {
                 let mut bean = Bean { attributes, types };
                 bean.set("tag.Partition", partition.label());
+                bean.set_preempted(&activity.all.counters.preempted_in(partition));
                 bean.set("tag.Queue", &*queue.path);
                 bean.set_usage(
                     &activity.all.within(partition),

@@ -12,10 +12,13 @@ use creel_web::{
 };
 use serde_json::{Value, json};
 
-use super::callers::Reader;
-use super::{Shared, pick};
+use super::pick;
+use crate::Shared;
+use crate::callers::Reader;
 use crate::{Daemon, times};
 
+/// An application is not shown until it has been stored.
+pub(super) const STATES_NEVER_SHOWN: [&str; 2] = ["NEW", "NEW_SAVING"];
 /// The fields that `deSelects` can leave out.
 const OPTIONAL_FIELDS: [&str; 5] = [
     "resourceRequests",
@@ -33,6 +36,11 @@ pub(crate) fn lifetime(view: &ApplicationView) -> (String, i64) {
     (written, to_i64(remaining))
 }
 
+pub(super) fn timeout(view: &ApplicationView) -> Value {
+    let (expiry, remaining) = lifetime(view);
+    json!({"type": "LIFETIME", "expiryTime": expiry, "remainingTimeInSeconds": remaining})
+}
+
 fn describe(daemon: &Daemon, view: &ApplicationView, left_out: &[&str]) -> Value {
     let mut document = merged(describe_life(daemon, view), describe_usage(view, daemon.types()));
     for field in left_out {
@@ -48,7 +56,6 @@ fn describe_life(daemon: &Daemon, view: &ApplicationView) -> Value {
     let master_partition =
         submission.master.iter().flatten().find_map(|ask| ask.partition.as_ref());
     let finished_at = record.ending.as_ref().map(|ending| ending.at);
-    let (expiry, remaining) = lifetime(view);
     json!({
         "id": submission.id.to_string(),
         "user": submission.user,
@@ -80,7 +87,7 @@ fn describe_life(daemon: &Daemon, view: &ApplicationView) -> Value {
         "unmanagedApplication": submission.is_unmanaged(),
         "appNodeLabelExpression": submission.partition.as_ref().map_or("", Partition::label),
         "amNodeLabelExpression": master_partition.map_or("", Partition::label),
-        "timeouts": {"timeout": [{"type": "LIFETIME", "expiryTime": expiry, "remainingTimeInSeconds": remaining}]},
+        "timeouts": {"timeout": [timeout(view)]},
     })
 }
 
@@ -92,6 +99,8 @@ fn describe_usage(view: &ApplicationView, types: &ResourceTypes) -> Value {
         total.as_ref().map_or(-1, |total| to_i64(figure(total)))
     };
     let seconds = |name| view.resource_seconds.get(name).copied().unwrap_or(0);
+    let (lost, lost_seconds) =
+        (&view.preempted, |name| view.preempted_seconds.get(name).copied().unwrap_or(0));
     let in_partition = |(partition, usage): (&Partition, &PartitionUsage)| {
         json!({
             "partitionName": partition.label(),
@@ -114,12 +123,14 @@ fn describe_usage(view: &ApplicationView, types: &ResourceTypes) -> Value {
         "queueUsagePercentage": float(usage.map_or(0.0, |usage| usage.queue_share.to_percent())),
         "clusterUsagePercentage": float(usage.map_or(0.0, |usage| usage.cluster_share.to_percent())),
         "resourceSecondsMap": view.resource_seconds.clone().into_iter().collect::<Entries<_>>(),
-        "preemptedResourceMB": 0,
-        "preemptedResourceVCores": 0,
-        "numNonAMContainerPreempted": 0,
-        "numAMContainerPreempted": 0,
-        "preemptedMemorySeconds": 0,
-        "preemptedVcoreSeconds": 0,
+        "preemptedResourceMB": lost.amount.memory_mb(),
+        "preemptedResourceVCores": lost.amount.vcores(),
+        "preemptedResource": (lost.containers > 0).then(|| ResourceInfo::new(&lost.amount, types)),
+        "numNonAMContainerPreempted": lost.containers - lost.masters,
+        "numAMContainerPreempted": lost.masters,
+        "preemptedMemorySeconds": lost_seconds(MEMORY),
+        "preemptedVcoreSeconds": lost_seconds(VCORES),
+        "preemptedResourceSecondsMap": view.preempted_seconds.clone().into_iter().collect::<Entries<_>>(),
         "resourceInfo": by_partition.map(|usages| json!({"resourceUsagesByPartition": usages})),
     })
 }
@@ -138,9 +149,8 @@ fn read_range(query: &Query, name: &str) -> Result<Option<RangeInclusive<i64>>, 
 
 fn read_filter(query: &Query) -> Result<ApplicationFilter, WebError> {
     let names = [query.list("states"), query.list("state")].concat();
-    let states =
-        pick(&names, &ApplicationState::ALL, ApplicationState::name, &["NEW", "NEW_SAVING"])
-            .map_err(WebError::bad_request)?;
+    let states = pick(&names, &ApplicationState::ALL, ApplicationState::name, &STATES_NEVER_SHOWN)
+        .map_err(WebError::bad_request)?;
     let statuses = pick(&query.list("finalStatus"), &FinalStatus::ALL, FinalStatus::name, &[])
         .map_err(WebError::illegal_argument)?;
     let single = |name| query.text(name).map(str::to_owned).into_iter().collect();
@@ -173,6 +183,7 @@ pub(super) async fn list(
     let turn = daemon.reading_turn().await?;
     let views = daemon.applications(caller, filter).await?;
     let answer = turn.run(move || {
+        let views: Vec<_> = views.into_items().collect();
         format
             .listed("apps", &Listing::new("app", &views, |view| describe(&daemon, view, &left_out)))
     });
@@ -188,14 +199,4 @@ pub(super) async fn one(
 ) -> WebResult {
     let view = daemon.application(caller, parse_id(&id)?).await?;
     Ok(format.wrapped("app", &describe(&daemon, &view, &read_left_out(&query)?)))
-}
-
-pub(super) async fn state(
-    State(daemon): Shared,
-    format: Format,
-    Reader(caller): Reader,
-    Path(id): Path<String>,
-) -> WebResult {
-    let view = daemon.application(caller, parse_id(&id)?).await?;
-    Ok(format.bare("appstate", &json!({"state": view.state.name()})))
 }

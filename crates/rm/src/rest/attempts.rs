@@ -6,8 +6,8 @@ use creel_rm_core::{AttemptView, GrantedContainer};
 use creel_web::{Entries, Format, WebError, WebResult, container_log_url, parse_id};
 use serde_json::{Value, json};
 
-use super::Shared;
-use super::callers::Reader;
+use crate::Shared;
+use crate::callers::Reader;
 use crate::links::UNKNOWN;
 
 fn describe_attempt(view: &AttemptView, user: &str, blacklist: &[Name]) -> Value {

@@ -5,7 +5,7 @@ use creel_rm_core::NodeState;
 use creel_web::{Format, ResourceInfo, Versions, WebResult};
 use serde_json::json;
 
-use super::Shared;
+use crate::Shared;
 
 pub(super) async fn info(State(daemon): Shared, format: Format) -> Response {
     let info = json!({
@@ -29,9 +29,7 @@ pub(super) async fn metrics(State(daemon): Shared, format: Format) -> WebResult 
     let (used, reserved, pending) =
         (&usage.used.amount, &usage.reserved.amount, &usage.pending.amount);
     let available = total.minus(used);
-    let utilized_mb = u64::try_from(view.utilized_mb).unwrap_or(0);
-    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
-    let utilized_cores = view.utilized_cores as u64;
+    let (utilized_mb, utilized_cores) = view.utilized();
     let metrics = json!({
         "appsSubmitted": view.counters.submitted,
         "appsCompleted": view.counters.completed,

@@ -1,68 +1,110 @@
-//! Hadoop's REST routes under `/ws/v1/cluster`, and our own under `/api/v1`.
+//! Hadoop's REST routes, under `/ws/v1/cluster`.
 
+mod activities;
+mod amend;
+mod amounts;
 mod applications;
 mod attempts;
-mod callers;
 mod cluster;
+mod labels;
 mod nodes;
 mod queue_edits;
 mod scheduler;
-mod why;
+mod statistics;
+mod submit;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Path;
-use axum::response::Redirect;
-use axum::routing::{get, post};
-use creel_model::ApplicationId;
-use creel_web::{WebError, parse_id};
+use axum::routing::{MethodRouter, any, get, post, put};
+use creel_web::WebError;
 
+use amend::Part;
 pub(crate) use applications::lifetime;
 
-use crate::{Daemon, jmx, proxy};
+use crate::Daemon;
 
-type Shared = axum::extract::State<Arc<Daemon>>;
+type Handlers = MethodRouter<Arc<Daemon>>;
 
-pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
-    let table = [
+pub(crate) fn routes() -> Router<Arc<Daemon>> {
+    let all = cluster_routes().into_iter().chain(application_routes()).chain(refused_routes());
+    // Hadoop takes each path with or without a last slash, and tools use both.
+    all.fold(Router::new(), |router, (path, handlers)| {
+        router
+            .route(&format!("/ws/v1/cluster{path}/"), handlers.clone())
+            .route(&format!("/ws/v1/cluster{path}"), handlers)
+    })
+}
+
+fn cluster_routes() -> Vec<(&'static str, Handlers)> {
+    vec![
         ("", get(cluster::info)),
         ("/info", get(cluster::info)),
         ("/metrics", get(cluster::metrics)),
         ("/scheduler", get(scheduler::scheduler)),
+        ("/scheduler/activities", get(activities::of_queues)),
+        ("/scheduler/bulk-activities", get(activities::in_bulk)),
+        ("/scheduler/app-activities/{app}", get(activities::of_application)),
         ("/scheduler-conf", get(queue_edits::show).put(queue_edits::edit)),
         ("/scheduler-conf/validate", post(queue_edits::validate)),
         ("/scheduler-conf/version", get(queue_edits::version)),
         ("/scheduler-conf/format", get(queue_edits::forget)),
         ("/nodes", get(nodes::list)),
         ("/nodes/{node}", get(nodes::one)),
-        ("/apps", get(applications::list)),
+        ("/nodes/{node}/resource", post(nodes::resize)),
+        ("/nodes/{node}/get-labels", get(labels::of_node)),
+        ("/nodes/{node}/replace-labels", post(labels::replace_on_node)),
+        ("/get-node-labels", get(labels::list)),
+        ("/get-rm-node-labels", get(labels::list)),
+        ("/get-node-to-labels", get(labels::by_node)),
+        ("/label-mappings", get(labels::by_label)),
+        ("/add-node-labels", post(labels::add)),
+        ("/remove-node-labels", post(labels::remove)),
+        ("/replace-node-to-labels", post(labels::replace)),
+    ]
+}
+
+fn application_routes() -> Vec<(&'static str, Handlers)> {
+    let show =
+        |part: Part| get(move |daemon, format, reader, id| part.show(daemon, format, reader, id));
+    let change = |part: Part| {
+        put(move |daemon, format, writer, id, body| part.change(daemon, format, writer, id, body))
+    };
+    let both = |part| show(part).merge(change(part));
+    vec![
+        ("/appstatistics", get(statistics::statistics)),
+        ("/apps", get(applications::list).post(submit::submit)),
+        ("/apps/new-application", post(submit::new_application)),
         ("/apps/{app}", get(applications::one)),
-        ("/apps/{app}/state", get(applications::state)),
+        ("/apps/{app}/state", both(Part::State)),
+        ("/apps/{app}/queue", both(Part::Queue)),
+        ("/apps/{app}/priority", both(Part::Priority)),
+        ("/apps/{app}/timeout", change(Part::Timeout)),
+        ("/apps/{app}/timeouts", show(Part::Timeouts)),
+        ("/apps/{app}/timeouts/{kind}", get(amend::one_timeout)),
         ("/apps/{app}/appattempts", get(attempts::list)),
         ("/apps/{app}/appattempts/{attempt}", get(attempts::one)),
         ("/apps/{app}/appattempts/{attempt}/containers", get(attempts::containers)),
         ("/apps/{app}/appattempts/{attempt}/containers/{container}", get(attempts::container)),
-    ];
-    // Hadoop takes each path with or without a last slash, and tools use both.
-    let mut api =
-        Router::new().route(creel_web::why::ROUTE, get(why::why)).route("/jmx", get(jmx::beans));
-    for (path, handler) in table {
-        api = api
-            .route(&format!("/ws/v1/cluster{path}/"), handler.clone())
-            .route(&format!("/ws/v1/cluster{path}"), handler);
-    }
-    // There are no pages, so the addresses of Hadoop's lead to the same facts.
-    let all = get(|| async { Redirect::temporary("/ws/v1/cluster/apps") });
-    let one = get(|Path(id): Path<String>| async move {
-        parse_id(&id)
-            .map(|id: ApplicationId| Redirect::temporary(&format!("/ws/v1/cluster/apps/{id}")))
-    });
-    let pages = Router::new()
-        .route("/", all.clone())
-        .route("/cluster", all)
-        .route("/cluster/app/{app}", one);
-    WebError::cover(api.with_state(Arc::clone(daemon)).merge(pages).merge(proxy::routes(daemon)))
+    ]
+}
+
+fn refused_routes() -> Vec<(&'static str, Handlers)> {
+    let lacking = |feature| any(move || async move { WebError::unsupported(feature) });
+    let no_kerberos =
+        any(|| async { WebError::forbidden("delegation tokens over HTTP need Kerberos") });
+    vec![
+        ("/delegation-token", no_kerberos.clone()),
+        ("/delegation-token/expiration", no_kerberos),
+        ("/reservation/{action}", lacking("the reservation system")),
+        ("/userinfo", lacking("this route")),
+        ("/queues/{queue}/access", lacking("this route; `mapred queue -showacls` says the same")),
+        ("/scheduler/logs", lacking("dumps of the scheduler's log; use `creel why`")),
+        (
+            "/containers/{container}/signal/{command}",
+            lacking("signals over HTTP; use `yarn container -signal`"),
+        ),
+    ]
 }
 
 /// Picks the known values among some names, in any case. Hadoop has states that we are never in.

@@ -7,10 +7,10 @@ use creel_settings::{Assignments, QueueDocument, QueueEdit};
 use creel_web::{Body, Field, Format, WebError, WebResult};
 use serde_json::json;
 
-use super::Shared;
-use super::callers::{Reader, Writer};
 use crate::Daemon;
+use crate::Shared;
 use crate::administration::{Administrator, administer, check, not_editable};
+use crate::callers::{Reader, Writer};
 
 /// The second spelling of each is that of `yarn schedulerconf` in Hadoop 3.5.
 const REMOVE: &[&str] = &["remove-queue", "removeQueueInfo"];

@@ -10,7 +10,7 @@ use creel_scheduler::{Capacity, CapacityMode, Claim, Ordering, Origin, Queue, Qu
 use creel_web::{Format, Nested, ResourceInfo, WebResult, float, merged};
 use serde_json::{Value, json};
 
-use super::Shared;
+use crate::Shared;
 use crate::queue_view::{Queues, ShownState, label_names, weight};
 
 const DEFAULT: &Partition = &Partition::DEFAULT;

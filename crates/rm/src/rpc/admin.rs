@@ -51,9 +51,16 @@ pub(crate) fn service(daemon: &Arc<Daemon>) -> Port {
     port = order(port, proto::RemoveFromClusterNodeLabels, |turn, request| {
         turn.change_labels(LabelChange::Remove(request.node_labels))
     });
-    order(port, proto::ReplaceLabelsOnNodes, |turn, request| async {
+    port = order(port, proto::ReplaceLabelsOnNodes, |turn, request| async {
         turn.change_labels(replacement(request).map_err(Failure::invalid)?).await
-    })
+    });
+    port = order(port, proto::RefreshSuperUserGroupsConfiguration, |turn, _| {
+        turn.refresh_proxy_users()
+    });
+    port = order(port, proto::RefreshServiceAcls, |_, _| async {
+        Err(Failure::invalid("Service ACLs are off, since hadoop.security.authorization is false"))
+    });
+    port.counted_in(&daemon.traffic, daemon.settings.admin.port)
 }
 
 async fn refresh_nodes(turn: Administrator, request: proto::RefreshNodesRequest) -> Outcome<()> {
@@ -77,7 +84,7 @@ async fn draining_nodes(
     Ok(proto::CheckForDecommissioningNodesResponse { decommissioning_nodes })
 }
 
-pub(crate) fn read_resize(option: proto::ResourceOption, types: &ResourceTypes) -> Reply<Resize> {
+fn read_resize(option: proto::ResourceOption, types: &ResourceTypes) -> Reply<Resize> {
     let grace = option.over_commit_timeout.and_then(|millis| u64::try_from(millis).ok());
     let resource = option.resource.ok_or(Malformed::Missing("resource"))?;
     let amounts = resource.to_model(types).map_err(RemoteError::yarn)?;

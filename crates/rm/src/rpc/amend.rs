@@ -20,6 +20,27 @@ pub(super) async fn move_application(
     Ok(proto::MoveApplicationAcrossQueuesResponse {})
 }
 
+pub(super) async fn fail_attempt(
+    daemon: Arc<Daemon>,
+    user: User,
+    request: proto::FailApplicationAttemptRequest,
+) -> Reply<proto::FailApplicationAttemptResponse> {
+    let id = proto::required(request.application_attempt_id, "application_attempt_id")?;
+    let caller = daemon.caller(user.name).await;
+    daemon.owner.try_call(move |core, now| core.fail_attempt_for(now, &caller, id)).await?;
+    Ok(proto::FailApplicationAttemptResponse {})
+}
+
+pub(super) async fn signal(
+    daemon: Arc<Daemon>,
+    user: User,
+    request: proto::SignalContainerRequest,
+) -> Reply<proto::SignalContainerResponse> {
+    let ((id, signal), caller) = (request.to_model()?, daemon.caller(user.name).await);
+    daemon.owner.try_call(move |core, _| core.signal(&caller, id, signal)).await?;
+    Ok(proto::SignalContainerResponse {})
+}
+
 pub(super) async fn update_priority(
     daemon: Arc<Daemon>,
     user: User,

@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use creel_ipc::{Access, RemoteError, Service, User, exception};
+use creel_ipc::{Access, Answer, Call, RemoteError, Service, User, exception};
 use creel_model::{ApplicationId, AttemptId, ContainerId};
 use creel_proto::{self as proto, Malformed, required, to_i32};
 use creel_rm_core::{ApplicationFilter, ApplicationState, NodeState};
 use creel_scheduler::QueueId;
-use prost::Message;
 
 use super::messages::{node_report, node_state_message};
 use super::reports::{application_report, attempt_report, container_report, state_message};
-use super::{Reply, amend, labels, queues};
+use super::{Reply, amend, delegation, labels, queues};
 use crate::{Daemon, submission};
 
 pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, User> {
@@ -21,18 +20,23 @@ pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, User> {
         .on(proto::SubmitApplication, submit_application)
         .on(proto::ForceKillApplication, force_kill_application)
         .on(proto::GetApplicationReport, get_application_report)
-        .on(proto::GetApplications, get_applications)
+        .on_long(proto::GetApplications, get_applications)
         .on(proto::GetApplicationAttemptReport, get_attempt_report)
         .on(proto::GetApplicationAttempts, get_attempts)
         .on(proto::GetContainerReport, get_container_report)
         .on(proto::GetContainers, get_containers)
         .on(proto::GetClusterMetrics, get_cluster_metrics)
-        .on(proto::GetClusterNodes, get_cluster_nodes)
+        .on_long(proto::GetClusterNodes, get_cluster_nodes)
         .on(proto::GetQueueInfo, queues::get_queue_info)
         .on(proto::GetQueueUserAcls, queues::get_queue_user_acls)
         .on(proto::MoveApplicationAcrossQueues, amend::move_application)
         .on(proto::UpdateApplicationPriority, amend::update_priority)
         .on(proto::UpdateApplicationTimeouts, amend::update_timeouts)
+        .on(proto::FailApplicationAttempt, amend::fail_attempt)
+        .on(proto::SignalToContainer, amend::signal)
+        .on(proto::GetDelegationToken, delegation::get)
+        .on(proto::RenewDelegationToken, delegation::renew)
+        .on(proto::CancelDelegationToken, delegation::cancel)
         .on(proto::GetClusterNodeLabels, labels::cluster_labels)
         .on(proto::GetNodeToLabels, labels::by_node)
         .on(proto::GetLabelsToNodes, labels::by_label)
@@ -47,6 +51,7 @@ pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, User> {
                 "Resource profiles are not supported",
             ))
         })
+        .counted_in(&daemon.traffic, daemon.settings.client.port)
 }
 
 async fn get_new_application(
@@ -72,19 +77,7 @@ async fn submit_application(
     let context = request
         .application_submission_context
         .ok_or(Malformed::Missing("application_submission_context"))?;
-    submission::check_new(&context)?;
-    let submission = submission::read(&context, user.name.clone(), daemon.types())?;
-    let caller = daemon.groups.caller(user.name).await;
-    let (id, context) = (submission.id, context.encode_to_vec().into());
-    let stored = daemon
-        .owner
-        .commit(id, move |core, now| core.submit(now, &caller, submission, context))
-        .await?;
-    stored.map_err(|why| {
-        RemoteError::yarn(format_args!(
-            "{id} was not accepted, because it could not be stored: {why}"
-        ))
-    })?;
+    daemon.submit(submission::read_new(&context, user.name, daemon.types())?, &context).await?;
     Ok(proto::SubmitApplicationResponse {})
 }
 
@@ -119,7 +112,8 @@ async fn get_applications(
     daemon: Arc<Daemon>,
     user: User,
     request: proto::GetApplicationsRequest,
-) -> Reply<proto::GetApplicationsResponse> {
+    call: Call<proto::GetApplicationsResponse>,
+) -> Reply<Answer> {
     let range = |begin: Option<i64>, end: Option<i64>| {
         begin.or(end).map(|_| begin.unwrap_or(0)..=end.unwrap_or(i64::MAX))
     };
@@ -132,7 +126,7 @@ async fn get_applications(
         && !request.users.is_empty()
         && !request.users.iter().any(|name| *name == *user.name)
     {
-        return Ok(proto::GetApplicationsResponse::default());
+        return Ok(call.answer(&proto::GetApplicationsResponse::default()));
     }
     let filter = ApplicationFilter {
         states: (!request.application_states.is_empty()).then_some(states),
@@ -146,13 +140,13 @@ async fn get_applications(
         finished: range(request.finish_begin, request.finish_end),
         limit: request.limit.map(|limit| usize::try_from(limit).unwrap_or(0)),
     };
-    let views = daemon.applications(daemon.caller(user.name.clone()).await, filter).await?;
-    Ok(proto::GetApplicationsResponse {
-        applications: views
-            .iter()
-            .map(|view| application_report(&daemon, view, &user.name))
-            .collect(),
-    })
+    let (caller, turn) = (daemon.caller(user.name.clone()).await, daemon.reading_turn().await?);
+    let views = daemon.applications(caller, filter).await?;
+    let answer = turn.run(move || {
+        let reports = views.into_items().map(|view| application_report(&daemon, &view, &user.name));
+        call.answer(&proto::GetApplicationsResponse { applications: reports.collect() })
+    });
+    Ok(answer.await?)
 }
 
 async fn get_attempt_report(
@@ -238,11 +232,15 @@ async fn get_cluster_nodes(
     daemon: Arc<Daemon>,
     _: User,
     request: proto::GetClusterNodesRequest,
-) -> Reply<proto::GetClusterNodesResponse> {
+    call: Call<proto::GetClusterNodesResponse>,
+) -> Reply<Answer> {
+    let turn = daemon.reading_turn().await?;
     let wanted: BTreeSet<_> = request.node_states().collect();
     let is_wanted = move |state| wanted.is_empty() || wanted.contains(&node_state_message(state));
     let nodes = daemon.owner.call(|core, _| core.nodes(is_wanted)).await?;
-    Ok(proto::GetClusterNodesResponse {
-        node_reports: nodes.iter().map(|node| node_report(node, daemon.types())).collect(),
-    })
+    let answer = turn.run(move || {
+        let node_reports = nodes.iter().map(|node| node_report(node, daemon.types())).collect();
+        call.answer(&proto::GetClusterNodesResponse { node_reports })
+    });
+    Ok(answer.await?)
 }

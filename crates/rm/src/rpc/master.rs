@@ -5,7 +5,9 @@ use std::sync::Arc;
 use creel_ipc::{Access, RemoteError, Service, exception};
 use creel_model::{AttemptId, Name, ResourceTypes};
 use creel_proto::{self as proto, NodeUpdateType, SchedulerResourceType, to_i32};
-use creel_rm_core::{AllocateRequest, Finish, MasterAddress, NodeState, NodeView};
+use creel_rm_core::{
+    AllocateRequest, Finish, GrantedContainer, MasterAddress, NodeState, NodeView,
+};
 use creel_scheduler::Calculator;
 
 use super::Reply;
@@ -22,6 +24,7 @@ pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, AttemptId> {
     .on(proto::RegisterApplicationMaster, register)
     .on(proto::Allocate, allocate)
     .on(proto::FinishApplicationMaster, finish)
+    .counted_in(&daemon.traffic, daemon.settings.scheduler.port)
 }
 
 fn no_constraints() -> RemoteError {
@@ -96,6 +99,25 @@ fn read_allocate(
     })
 }
 
+/// In the negotiable form, as the Capacity Scheduler sends it, since masters look there.
+fn warning(warned: &[GrantedContainer], types: &ResourceTypes) -> Option<proto::PreemptionMessage> {
+    let amounts = warned.chunk_by(|first, second| first.size == second.size).map(|alike| {
+        let ask = proto::ResourceRequest {
+            priority: Some((-1).into()),
+            resource_name: Some("*".to_owned()),
+            capability: Some(proto::Resource::from_model(&alike[0].size, types)),
+            num_containers: Some(to_i32(alike.len())),
+            ..Default::default()
+        };
+        proto::PreemptionResourceRequest { resource: Some(ask) }
+    });
+    let ids =
+        warned.iter().map(|container| proto::PreemptionContainer { id: Some(container.id.into()) });
+    let contract =
+        proto::PreemptionContract { resource: amounts.collect(), container: ids.collect() };
+    (!warned.is_empty()).then_some(proto::PreemptionMessage { contract: Some(contract) })
+}
+
 async fn allocate(
     daemon: Arc<Daemon>,
     attempt: AttemptId,
@@ -135,6 +157,7 @@ async fn allocate(
         updated_nodes: reply.updated_nodes.iter().map(node_update).collect(),
         num_cluster_nodes: Some(to_i32(reply.node_count)),
         nm_tokens: daemon.tokens.node_tokens(attempt, &reply.new_nodes, &reply.submission.user),
+        preempt: warning(&reply.warned, daemon.types()),
         am_rm_token: None,
         application_priority: Some(reply.priority.into()),
         update_errors: request.update_requests.into_iter().map(unsupported).collect(),

@@ -3,6 +3,7 @@
 pub(crate) mod admin;
 mod amend;
 pub(crate) mod client;
+mod delegation;
 mod labels;
 pub(crate) mod master;
 pub(crate) mod messages;

@@ -51,7 +51,7 @@ fn describe(queues: &Queues, queue: &Queue, depth: usize) -> proto::QueueInfo {
 
 fn statistics(queues: &Queues, queue: &Queue) -> proto::QueueStatistics {
     let activity = &queues.of(queue).all;
-    let (counters, usage) = (activity.counters, activity.within(&Partition::DEFAULT));
+    let (counters, usage) = (&activity.counters, activity.within(&Partition::DEFAULT));
     let available = queues.available(queue, &Partition::DEFAULT);
     let long = |number: u64| Some(to_i64(number));
     proto::QueueStatistics {
@@ -121,7 +121,7 @@ pub(super) async fn get_queue_info(
         };
         let views = daemon.applications(daemon.caller(user.name.clone()).await, filter).await?;
         info.applications =
-            views.iter().map(|view| application_report(&daemon, view, &user.name)).collect();
+            views.into_items().map(|view| application_report(&daemon, &view, &user.name)).collect();
     }
     Ok(proto::GetQueueInfoResponse { queue_info })
 }

@@ -125,6 +125,7 @@ fn usage_report(
         )
     };
     let seconds = |name| Some(to_i64(view.resource_seconds.get(name).copied().unwrap_or(0)));
+    let lost = |name| Some(to_i64(view.preempted_seconds.get(name).copied().unwrap_or(0)));
     proto::ApplicationResourceUsageReport {
         num_used_containers: Some(total.as_ref().map_or(-1, |total| to_i32(total.used.containers))),
         num_reserved_containers: Some(
@@ -143,12 +144,10 @@ fn usage_report(
         cluster_usage_percentage: Some(
             view.usage.as_ref().map_or(0.0, |usage| usage.cluster_share.to_percent()),
         ),
-        preempted_memory_seconds: Some(0),
-        preempted_vcore_seconds: Some(0),
+        preempted_memory_seconds: lost(MEMORY),
+        preempted_vcore_seconds: lost(VCORES),
         application_resource_usage_map: seconds_list(&view.resource_seconds),
-        application_preempted_resource_usage_map: seconds_list(
-            &[(MEMORY.into(), 0), (VCORES.into(), 0)].into(),
-        ),
+        application_preempted_resource_usage_map: seconds_list(&view.preempted_seconds),
     }
 }
 

@@ -21,6 +21,7 @@ pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, ()> {
         .on(proto::RegisterNodeManager, register)
         .on(proto::NodeHeartbeat, heartbeat)
         .on(proto::UnRegisterNodeManager, unregister)
+        .counted_in(&daemon.traffic, daemon.settings.tracker.port)
 }
 
 fn read_health(status: Option<proto::NodeHealthStatus>) -> Health {
@@ -172,6 +173,11 @@ async fn heartbeat(
                     .forget
                     .into_iter()
                     .map(Into::into)
+                    .collect(),
+                containers_to_signal: reply
+                    .signals
+                    .into_iter()
+                    .map(|(id, signal)| proto::SignalContainerRequest::new(id, signal))
                     .collect(),
                 next_heart_beat_interval: Some(to_i64(
                     daemon.settings.core.rules.heartbeat_interval.as_millis(),

@@ -143,18 +143,10 @@ fn check_templates(parent: &Queue, rules: &Rules) -> Result<(), QueueError> {
     let Some(creation) = &parent.creation else { return Ok(()) };
     let named = creation.by_name.iter().map(|(name, template)| (name.as_str(), template));
     for (name, template) in named.chain([("*", &creation.usual)]) {
-        let made = |spec| {
-            resolve(parent.id, name, spec, Some(parent), rules).map_err(|error| QueueError {
-                key: queue_key(&parent.path, &format!("{}.enabled", creation.property())),
-                ..error
-            })
-        };
-        // Some keys suit only a leaf or only a parent, such as the orderings.
-        let as_parent = template.parent.as_ref().and_then(|spec| made(spec).ok());
-        if name == "*" || as_parent.is_none() {
-            made(&template.leaf)?;
+        resolve(parent.id, name, &template.leaf, Some(parent), rules)?;
+        if let Some(spec) = &template.parent {
+            check_templates(&resolve(parent.id, name, spec, Some(parent), rules)?, rules)?;
         }
-        as_parent.map_or(Ok(()), |queue| check_templates(&queue, rules))?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use creel_model::{Partition, Ratio, Resources};
 
 use super::inherit::resolve;
-use super::{Capacity, CapacityMode, MAX_QUEUES, Queue, QueueSpec, QueueTree};
+use super::{Capacity, CapacityMode, MAX_QUEUES, Queue, QueueSpec, QueueTree, check_label_count};
 use crate::Refusal;
 
 const MAX_NAME_BYTES: usize = 255;
@@ -141,6 +141,10 @@ impl QueueTree {
             format!("{} is at its limit of {limit} queues ({})", parent.path, key("max-queues"))
         } else if self.queues.len() + missing.len() > MAX_QUEUES {
             format!("the cluster is at its limit of {MAX_QUEUES} queues")
+        } else if let Err(why) =
+            check_label_count(self.queues.len() + missing.len(), self.named_labels.len())
+        {
+            why
         } else if let Some(sibling) = self.child_without_weight(parent) {
             format!("it would have a weight, and the capacity of {} is not one", sibling.path)
         } else if creation.refuses_when_full && !self.has_capacity_for(parent, leaf) {
@@ -170,8 +174,9 @@ impl QueueTree {
 fn check_name(name: &str) -> Result<(), String> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES {
         Err(format!("each name in its path must have 1 to {MAX_NAME_BYTES} bytes"))
-    } else if name.trim() != name || name.contains(char::is_control) {
-        Err("a name may not hold a control character, or begin or end with a space".to_owned())
+    } else if name.trim() != name || name == "*" || name.contains(char::is_control) {
+        Err("a name may not be *, hold a control character, or begin or end with a space"
+            .to_owned())
     } else {
         Ok(())
     }

@@ -76,6 +76,7 @@ struct Family<'a> {
 
 pub(super) fn check(tree: &QueueTree, parent: &Queue, rules: &Rules) -> Result<(), QueueError> {
     check_absolute_maximum(parent, rules)?;
+    check_below_parent(tree, parent, rules)?;
     let family =
         Family { parent, children: parent.children.iter().map(|child| &tree[*child]).collect() };
     if family.children.is_empty() {
@@ -109,6 +110,24 @@ fn check_absolute_maximum(queue: &Queue, rules: &Rules) -> Result<(), QueueError
             return Err(QueueError::new(
                 &queue.path,
                 &partition_property(partition, "capacity"),
+                problem,
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_below_parent(tree: &QueueTree, queue: &Queue, rules: &Rules) -> Result<(), QueueError> {
+    let Some(parent) = queue.parent.map(|parent| &tree[parent]) else { return Ok(()) };
+    for partition in queue.shares.keys() {
+        let [own, parents] = [queue, parent].map(|queue| queue.maximum(partition).amounts());
+        if !parents.is_zero() && own.memory_mb() > parents.memory_mb() {
+            let (own, parents) = (rules.types.describe(&own), rules.types.describe(&parents));
+            let problem =
+                format!("its maximum, {own}, is above that of {}, {parents}", parent.path);
+            return Err(QueueError::new(
+                &queue.path,
+                &partition_property(partition, "maximum-capacity"),
                 problem,
             ));
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use creel_model::{Name, Partition, Ratio, ResourceIndex};
 
 use super::{AccessSpec, Creation, Lifetimes, Mapping, Origin};
+use crate::PreemptionPolicy;
 
 /// A claim on one resource of the parent's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,8 +162,7 @@ pub struct TreePolicy {
     pub mapping: Mapping,
     /// How long a queue that was made on demand may stay empty.
     pub idle_queue_expiry: Duration,
-    pub preempts: bool,
-    pub preempts_within_queues: bool,
+    pub preemption: Option<PreemptionPolicy>,
     /// Queues that the file stops, listed or not, and that a refresh may therefore remove.
     pub retired: BTreeSet<Name>,
 }
@@ -178,8 +178,7 @@ impl Default for TreePolicy {
             locality_delay: LocalityDelay { host: Some(40), rack: None },
             mapping: Mapping::default(),
             idle_queue_expiry: Duration::from_mins(5),
-            preempts: false,
-            preempts_within_queues: false,
+            preemption: None,
             retired: BTreeSet::new(),
         }
     }

@@ -115,10 +115,10 @@ impl QueueTree {
 
     /// A queue's own shelter, and that which comes of preemption being off.
     pub fn shelter(&self, queue: &Queue) -> Shelter {
-        let (policy, own) = (self.policy(), queue.shelter);
-        let from_other_queues = !policy.preempts || own.from_other_queues;
-        let from_own_queue =
-            from_other_queues || !policy.preempts_within_queues || own.from_own_queue;
+        let (policy, own) = (self.policy().preemption.as_ref(), queue.shelter);
+        let from_other_queues = policy.is_none() || own.from_other_queues;
+        let is_off_within = policy.is_none_or(|policy| policy.within_queues.is_none());
+        let from_own_queue = from_other_queues || is_off_within || own.from_own_queue;
         Shelter { from_other_queues, from_own_queue }
     }
 

@@ -86,6 +86,11 @@ pub(super) const IRRELEVANT: &[&str] = &[
     "yarn.resourcemanager.container.liveness-monitor.interval-ms",
     "yarn.resourcemanager.decommissioning-nodes-watcher.poll-interval-secs",
     "net.topology.script.number.args",
+    // Every plan is for one ask on named nodes, and takes only what that ask lacks there.
+    "yarn.scheduler.capacity.lazy-preemption-enabled",
+    "yarn.resourcemanager.monitor.capacity.preemption.select_based_on_reserved_containers",
+    "yarn.resourcemanager.monitor.capacity.preemption.additional_res_balance_based_on_reserved_containers",
+    "yarn.resourcemanager.monitor.capacity.preemption.*conservative-drf",
     // An ask is always tried on every node, whatever it has reserved.
     "yarn.scheduler.capacity.reservations-continue-look-all-nodes",
     "yarn.scheduler.capacity.per-node-heartbeat.*",

@@ -60,6 +60,17 @@ pub fn warnings(config: &Config, role: Role) -> Vec<String> {
     config.take_warnings()
 }
 
+/// An edit must not succeed with a key that is plainly a mistake.
+pub(crate) fn refuse_slips(config: &Config, keys: &[String]) -> Result<(), ConfigError> {
+    let auditor = Auditor::new(config, Role::ResourceManager);
+    keys.iter().filter(|key| config.is_set(key)).try_for_each(|key| match auditor.standing(key) {
+        slip @ (Standing::Unknown { suggestion: Some(_) } | Standing::UnlistedQueue { .. }) => {
+            Err(config.error(key, slip))
+        }
+        _ => Ok(()),
+    })
+}
+
 pub(crate) fn warn_of_unread(config: &Config, role: Role) {
     let auditor = Auditor::new(config, role);
     for key in config.keys_under("") {

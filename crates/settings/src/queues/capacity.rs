@@ -44,7 +44,10 @@ pub(super) fn parse_maximum(
     match f64::from_value(text.trim()) {
         Ok(percent) if percent > 100.0 || (percent + 1.0).abs() < f64::EPSILON => Ok(Capacity::ALL),
         _ if text.trim().ends_with('w') => Err("a maximum cannot be a weight".to_owned()),
-        _ => parse_capacity(text, types, is_mixed),
+        _ if text.trim().starts_with('[') => parse_capacity(text, types, is_mixed),
+        _ => parse_capacity(text, types, is_mixed).map_err(|_| {
+            "a maximum is a plain number from 0 to 100, or amounts such as [memory=4096,vcores=4]".to_owned()
+        }),
     }
 }
 

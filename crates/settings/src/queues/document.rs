@@ -22,6 +22,8 @@ pub struct QueueDocument {
     pub properties: BTreeMap<String, String>,
     /// Counts the edits, from 1.
     pub version: u64,
+    /// The keys that the last of them set.
+    pub(crate) fresh_keys: Vec<String>,
 }
 
 /// An empty value removes its key.
@@ -42,7 +44,7 @@ impl QueueDocument {
         own.add_file(file)?;
         let pairs =
             own.keys_under("").filter_map(|key| Some((key.into(), own.written(key)?.into())));
-        Ok(Self { properties: pairs.collect(), version })
+        Ok(Self { properties: pairs.collect(), version, fresh_keys: Vec::new() })
     }
 
     pub(crate) fn apply_to(&self, config: &mut Config) {
@@ -53,6 +55,7 @@ impl QueueDocument {
 
     /// Whether the result makes a valid tree is for the caller to find.
     pub fn edited(mut self, edit: &QueueEdit) -> Result<Self, String> {
+        self.fresh_keys.clear();
         for path in &edit.remove {
             self.relist(path, false)?;
             let prefix = queue_key(path, "");
@@ -137,6 +140,7 @@ impl QueueDocument {
             if value.is_empty() {
                 self.properties.remove(&key);
             } else {
+                self.fresh_keys.push(key.clone());
                 self.properties.insert(key, value.clone());
             }
         }

@@ -5,6 +5,7 @@ mod document;
 pub(crate) mod doubts;
 mod keys;
 mod mapping;
+mod preemption;
 mod reader;
 pub(crate) mod store;
 
@@ -22,7 +23,18 @@ pub use store::{QueueStore, STORE_KEY};
 
 pub(crate) fn read_tree(config: &Config, rules: &Rules) -> Result<QueueTree, ConfigError> {
     let spec = TreeSpec { root: reader::read_root(config, rules)?, policy: read_policy(config)? };
-    QueueTree::build(spec, rules).map_err(|error| config.error(&error.key, &error))
+    QueueTree::build(spec, rules)
+        .map_err(|error| config.error(&written_key(config, &error.key), &error))
+}
+
+/// A fault in a made queue is in the template that it has the property from.
+fn written_key(config: &Config, key: &str) -> String {
+    let in_template = key.split_once(".*.").and_then(|(parent, rest)| {
+        let ending = format!("template.{}", rest.trim_start_matches("*."));
+        let found = config.keys_under(parent).find(|rest| rest.ends_with(&ending));
+        found.map(|rest| format!("{parent}{rest}"))
+    });
+    in_template.unwrap_or_else(|| key.to_owned())
 }
 
 /// Looks without counting as a use, so that the keys of an unlisted queue are still reported.
@@ -33,18 +45,6 @@ fn stopped_queues(config: &Config) -> BTreeSet<Name> {
     };
     let paths = config.keys_under(KEY_PREFIX).filter_map(|rest| rest.strip_suffix(".state"));
     paths.filter(is_stopped).map(Name::from).collect()
-}
-
-fn read_preemption(config: &Config, policy: &mut TreePolicy) -> Result<(), ConfigError> {
-    const ENABLED: &str = "yarn.resourcemanager.scheduler.monitor.enable";
-    const WITHIN: &str =
-        "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.enabled";
-    policy.preempts = config.flag(ENABLED)? == Some(true);
-    policy.preempts_within_queues = config.flag(WITHIN)? == Some(true);
-    if policy.preempts {
-        config.warn(ENABLED, "Creel reports which queues allow preemption, but preempts nothing");
-    }
-    Ok(())
 }
 
 /// Hadoop writes "no limit" as a negative number.
@@ -76,6 +76,6 @@ fn read_policy(config: &Config) -> Result<TreePolicy, ConfigError> {
     policy.idle_queue_expiry = expiry.map_or(policy.idle_queue_expiry, Duration::from_secs);
     policy.mapping = mapping::read(config)?;
     policy.retired = stopped_queues(config);
-    read_preemption(config, &mut policy)?;
+    policy.preemption = preemption::read(config)?;
     Ok(policy)
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use creel_config::{Config, ConfigError};
 use creel_model::Ratio;
 use creel_scheduler::{
-    Capacity, Claim, Creation, KEY_PREFIX, MAX_QUEUES, Origin, Policy, QueueSpec, Rules, Template,
-    queue_key,
+    Capacity, Claim, Creation, KEY_PREFIX, MAX_QUEUES, Ordering, Origin, Policy, QueueSpec, Rules,
+    Template, queue_key,
 };
 
 use super::keys::{Context, Keys};
@@ -165,11 +165,15 @@ impl<'a> Reader<'a> {
         let (leaf_keys, parent_keys) = (keys_for("leaf-template"), keys_for("parent-template"));
         let unlimited =
             Policy { user_factor: None, master_share: Ratio::ONE, ..self.defaults.clone() };
-        let leaf = self.made_spec(&leaf_keys, &unlimited, maker)?;
+        let mut leaf = self.made_spec(&leaf_keys, &unlimited, maker)?;
+        leaf.ordering =
+            leaf.ordering.filter(|own| is_for_leaves(*own) || is_for_one_kind(&leaf_keys));
         if maker.levels <= 1 {
             return Ok(Template { leaf, parent: None });
         }
         let mut parent = self.made_spec(&parent_keys, &self.defaults, maker)?;
+        parent.ordering =
+            parent.ordering.filter(|own| !is_for_leaves(*own) || is_for_one_kind(&parent_keys));
         let below = Maker { path: &path, spec: &parent, levels: maker.levels - 1, ..*maker };
         parent.creation = Some(Arc::new(self.flexible(&parent_keys, &below)?));
         Ok(Template { leaf, parent: Some(parent) })
@@ -193,6 +197,15 @@ impl<'a> Reader<'a> {
         }
         Ok(spec)
     }
+}
+
+fn is_for_leaves(ordering: Ordering) -> bool {
+    matches!(ordering, Ordering::Fifo | Ordering::Fair)
+}
+
+/// An ordering that is written for leaves and parents alike goes to the kind that it suits.
+fn is_for_one_kind(keys: &Keys<'_>) -> bool {
+    keys.key("ordering-policy").contains("-template.")
 }
 
 /// The path itself, and then with more and more of its last names as `*`. Root stays.

@@ -1,109 +1,25 @@
-//! The node's HTTP routes: what it runs, and its containers' logs.
+//! Containers' logs.
 
 use std::io;
-use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use bytes::Bytes;
-use creel_model::{ContainerId, ExitStatus};
-use creel_node_core::{ContainerView, Phase};
-use creel_web::{Format, Listing, Query, Versions, WebError, WebResult, container_log_url, output};
+use creel_model::ContainerId;
+use creel_web::api::Refusal;
+use creel_web::{Format, Query, WebError, WebResult, output};
 use futures_util::{Stream, StreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::agent::{Agent, now};
+use super::Shared;
+use crate::agent::Agent;
 use crate::logs::{self, LogFile};
 use crate::viewers::Reader;
 
-type Shared = State<Arc<Agent>>;
-
 /// How much of each file the page shows.
 const PAGE_TAIL_BYTES: i64 = 4096;
-
-pub(crate) fn routes(agent: &Arc<Agent>) -> Router {
-    let routes = Router::new()
-        .route("/ws/v1/node", get(info))
-        .route("/ws/v1/node/info", get(info))
-        .route("/ws/v1/node/containers", get(containers))
-        .route("/ws/v1/node/containers/{container}", get(container))
-        .route("/ws/v1/node/containers/{container}/logs", get(log_list))
-        .route("/ws/v1/node/containers/{container}/logs/{file}", get(log_file))
-        .route("/ws/v1/node/containerlogs/{container}/{file}", get(log_file))
-        .route("/node/containerlogs/{container}/{*rest}", get(log_page))
-        .route(output::ROUTE, get(follow));
-    WebError::cover(routes.with_state(Arc::clone(agent)))
-}
-
-async fn info(State(agent): Shared, format: Format) -> Response {
-    let (capacity, memory) = (agent.state().core.capacity().clone(), agent.settings.core.memory);
-    let info = json!({
-        "healthReport": "",
-        "totalVmemAllocatedContainersMB": memory.virtual_ratio.of_rounded_down(capacity.memory_mb()),
-        "totalPmemAllocatedContainersMB": capacity.memory_mb(),
-        "totalVCoresAllocatedContainers": capacity.vcores(),
-        "vmemCheckEnabled": memory.limits_virtual,
-        "pmemCheckEnabled": memory.limits_physical,
-        "lastNodeUpdateTime": now().0,
-        "nodeHealthy": true,
-        "nodeManagerVersion": Versions::HADOOP,
-        "nodeManagerBuildVersion": Versions::BUILD,
-        "nodeManagerVersionBuiltOn": Versions::BUILT_ON,
-        "hadoopVersion": Versions::HADOOP,
-        "hadoopBuildVersion": Versions::BUILD,
-        "hadoopVersionBuiltOn": Versions::BUILT_ON,
-        "id": agent.id.to_string(),
-        "nodeHostName": agent.id.host,
-        "nmStartupTime": agent.started_at.0,
-    });
-    format.wrapped("nodeInfo", &info)
-}
-
-fn describe(agent: &Agent, view: &ContainerView) -> Value {
-    let assignment = &view.assignment;
-    let files = logs::list(&agent.folders.logs(assignment.id)).unwrap_or_default();
-    json!({
-        "id": assignment.id.to_string(),
-        "state": match view.phase {
-            Phase::Localizing => "LOCALIZING",
-            Phase::Queued => "SCHEDULED",
-            Phase::Running => "RUNNING",
-            Phase::Stopping => "KILLING",
-            Phase::Done(_) => "DONE",
-        },
-        "exitCode": view.exit().map_or(ExitStatus::NONE, |exit| exit.status).0,
-        "diagnostics": view.exit().map_or("", |exit| &exit.diagnostics),
-        "user": assignment.user,
-        "totalMemoryNeededMB": assignment.size.memory_mb(),
-        "totalVCoresNeeded": assignment.size.vcores(),
-        "executionType": "GUARANTEED",
-        "containerLogsLink": container_log_url(&format!("{}:{}", agent.id.host, agent.settings.web.port), assignment.id, &assignment.user),
-        "nodeId": agent.id.to_string(),
-        "containerLogFiles": files.iter().map(|file| &file.name).collect::<Vec<_>>(),
-    })
-}
-
-async fn containers(State(agent): Shared, format: Format, reader: Reader) -> Response {
-    let mut views: Vec<_> = agent.state().core.containers().collect();
-    views.retain(|view| reader.may_view(&agent, view.assignment.id));
-    format.listed("containers", &Listing::new("container", &views, |view| describe(&agent, view)))
-}
-
-async fn container(
-    State(agent): Shared,
-    format: Format,
-    reader: Reader,
-    Path(id): Path<String>,
-) -> WebResult {
-    let id = reader.container(&agent, &id)?;
-    let view = agent.state().core.container(id);
-    let view = view.ok_or_else(|| WebError::not_found(format!("{id} is not on this node")))?;
-    Ok(format.wrapped("container", &describe(&agent, &view)))
-}
 
 fn files_of(agent: &Agent, id: ContainerId) -> Result<Vec<LogFile>, WebError> {
     logs::list(&agent.folders.logs(id))
@@ -120,7 +36,7 @@ fn modified(file: &LogFile) -> String {
     at.strftime("%a %b %d %H:%M:%S +0000 %Y").to_string()
 }
 
-async fn log_list(
+pub(super) async fn log_list(
     State(agent): Shared,
     format: Format,
     reader: Reader,
@@ -170,7 +86,7 @@ fn streamed(
         .into_response()
 }
 
-async fn log_file(
+pub(super) async fn log_file(
     State(agent): Shared,
     reader: Reader,
     query: Query,
@@ -193,7 +109,7 @@ async fn log_file(
 }
 
 /// Where Spark and the reports link to: `<user>` for the end of every log, `<user>/<file>` for one.
-async fn log_page(
+pub(super) async fn log_page(
     State(agent): Shared,
     reader: Reader,
     query: Query,
@@ -213,7 +129,29 @@ async fn log_page(
     ))
 }
 
-async fn follow(State(agent): Shared, reader: Reader, Path(id): Path<String>) -> WebResult {
-    let id = reader.container(&agent, &id)?;
+/// A container's output and errors as they are written, until it ends
+#[utoipa::path(
+    get,
+    path = output::ROUTE,
+    params(
+        ("container" = String, Path, description = "The container's id"),
+        ("user.name" = Option<String>, Query, description = "Who asks, for the ACLs"),
+    ),
+    responses(
+        (
+            status = OK,
+            content_type = "application/octet-stream",
+            description = "Frames: a byte for the channel (1 or 2), a 32-bit big-endian length, and that many bytes",
+        ),
+        (status = BAD_REQUEST, description = "The id is malformed", body = Refusal),
+        (status = FORBIDDEN, description = "The caller may not view it", body = Refusal),
+    )
+)]
+pub(super) async fn follow(
+    State(agent): Shared,
+    reader: Reader,
+    Path(container): Path<String>,
+) -> WebResult {
+    let id = reader.container(&agent, &container)?;
     Ok(streamed("application/octet-stream", logs::follow(agent, id)))
 }

@@ -1,9 +1,11 @@
-//! The document that says why an application waits. Fields may be added, and none may change.
-
-use std::collections::BTreeMap;
+//! The document that says why an application waits.
 
 use creel_model::ApplicationId;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Amounts;
+use super::preemption::Plan;
 
 pub const ROUTE: &str = "/api/v1/apps/{app}/why";
 
@@ -11,10 +13,7 @@ pub fn path(application: ApplicationId) -> String {
     ROUTE.replace("{app}", &application.to_string())
 }
 
-/// By resource name, each in its declared unit.
-pub type Amounts = BTreeMap<String, u64>;
-
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Why {
     pub application: String,
     pub state: String,
@@ -24,19 +23,25 @@ pub struct Why {
     pub waits: Vec<Wait>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Wait {
     pub text: String,
     pub is_master: bool,
+    /// It is granted whole or not at all.
+    pub is_gang: bool,
     pub count: u32,
     pub size: Amounts,
     pub label: String,
     pub limits: Vec<Limit>,
+    /// What preemption, or a gang's held room, will come to.
+    pub prospect: Option<String>,
+    /// The first twenty.
+    pub plans: Vec<Plan>,
     pub advice: Vec<Setting>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limit {
     pub kind: String,
@@ -52,7 +57,7 @@ pub struct Limit {
     pub holders: Vec<Holder>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Holder {
     pub application: String,
     pub user: String,
@@ -60,7 +65,7 @@ pub struct Holder {
     pub holds: Amounts,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Setting {
     pub key: String,
     pub value: String,

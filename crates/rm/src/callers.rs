@@ -10,10 +10,10 @@ use creel_web::{WebError, named_user, refuse_other_origins};
 use crate::Daemon;
 
 /// The caller of a request that changes nothing.
-pub(super) struct Reader(pub(super) Caller);
+pub(crate) struct Reader(pub(crate) Caller);
 
 /// The caller of a request that changes something.
-pub(super) struct Writer(pub(super) Caller);
+pub(crate) struct Writer(pub(crate) Caller);
 
 impl FromRequestParts<Arc<Daemon>> for Reader {
     type Rejection = WebError;
@@ -29,7 +29,7 @@ impl FromRequestParts<Arc<Daemon>> for Writer {
     type Rejection = WebError;
 
     async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> Result<Self, WebError> {
-        refuse_other_origins(parts)?;
+        refuse_other_origins(parts, &daemon.settings.web.host)?;
         Reader::from_request_parts(parts, daemon).await.map(|Reader(caller)| Self(caller))
     }
 }
