@@ -241,8 +241,12 @@ impl<'a> Run<'a> {
         if exit.status == ExitStatus::ABORTED {
             running.task.abort();
         }
-        if exit.status != ExitStatus::SUCCESS {
+        // The rest of a gang would wait for this one for ever. Their ends are no news.
+        let is_aftermath = self.job.is_gang && !self.failures.is_empty();
+        if exit.status != ExitStatus::SUCCESS && !is_aftermath {
             self.failures.insert(running.index, (id, exit));
+            let others = self.running.keys().filter(|_| self.job.is_gang);
+            self.releases.extend(others.map(|id| proto::ContainerId::from(*id)));
         }
     }
 

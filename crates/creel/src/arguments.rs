@@ -69,7 +69,7 @@ pub(crate) struct RunOptions {
     #[arg(long, default_value = "default")]
     pub(crate) queue: String,
 
-    /// Start all the containers together, or none
+    /// Start all the containers together or none, and end them all if one fails
     #[arg(long)]
     pub(crate) gang: bool,
 

@@ -77,7 +77,7 @@ impl ResourceManager {
         if !obstacle.permanent.is_empty() {
             line.push_str(" Waiting will not help.");
         }
-        if let Some(prospect) = self.prospect(now, &obstacle) {
+        if let Some(prospect) = self.prospect(now, id, &obstacle) {
             let _ = write!(line, " {prospect}");
         }
         let advice = self.advice(id, &obstacle);
@@ -104,9 +104,16 @@ impl ResourceManager {
     }
 
     /// What is being done for it.
-    fn prospect(&self, now: Timestamp, obstacle: &Obstacle) -> Option<String> {
+    fn prospect(&self, now: Timestamp, id: ApplicationId, obstacle: &Obstacle) -> Option<String> {
         let holds = || obstacle.holds.iter().filter_map(|id| self.scheduler.hold(*id));
-        if let HoldId::Gang(_) = obstacle.holds.first()? {
+        let Some(first) = obstacle.holds.first() else {
+            let lacks_room =
+                |reason: &Reason| matches!(reason, Reason::NoRoom | Reason::GangRoom { .. });
+            obstacle.reasons.iter().find(|reason| lacks_room(reason))?;
+            let holder = self.scheduler.holders_of_free_room(id, obstacle).next();
+            return Some(format!("Some free room is being held for {}.", holder?));
+        };
+        if let HoldId::Gang(_) = first {
             let nodes = counted(holds().map(|hold| hold.places.len()).sum(), "node");
             return Some(format!("Room is being held for it on {nodes}, as it comes free."));
         }
@@ -145,7 +152,7 @@ impl ResourceManager {
                 .filter_map(|id| self.plan_view(self.scheduler.hold(*id)?))
                 .take(MAX_PLANS)
                 .collect(),
-            prospect: self.prospect(now, &obstacle),
+            prospect: self.prospect(now, id, &obstacle),
             advice: self.advice(id, &obstacle),
             obstacle,
         }
@@ -254,14 +261,21 @@ impl ResourceManager {
                     amount(limit)
                 )
             }
+            Reason::BehindGang { queue, gang } => {
+                format!("the rest of its limit in {} is kept for the gang of {gang}", path(queue))
+            }
             Reason::Label { exists: true } => format!("{leaf} can no longer access {partition}"),
             Reason::Label { exists: false } => format!("the cluster no longer has {partition}"),
             Reason::NoRoom => self.lack_of_room(obstacle),
+            Reason::GangRoom { at_best: 0, .. } => {
+                "no node that it accepts is large enough for one".to_owned()
+            }
             Reason::GangRoom { at_best, .. } if *at_best < obstacle.count => {
                 format!(
                     "the nodes that it accepts could hold only {at_best} even if they were empty"
                 )
             }
+            Reason::GangRoom { now: 0, .. } => "the nodes have room for none of them".to_owned(),
             Reason::GangRoom { now, .. } => format!("the nodes have room for only {now}"),
             Reason::NoAcceptableNode if obstacle.permanent.contains(reason) => {
                 "its strict place or its blacklist rules out every node of that size".to_owned()

@@ -140,8 +140,11 @@ pub(crate) fn read(
             .unwrap_or("default")
             .to_owned(),
         priority: context.priority.map(|priority| priority.priority()),
-        partition: Some(Partition::named(context.node_label_expression().trim()))
-            .filter(|partition| !partition.is_default()),
+        // An empty label is not none: it overrides the queue's default.
+        partition: context
+            .node_label_expression
+            .as_deref()
+            .map(|label| Partition::named(label.trim())),
         master: if context.unmanaged_am() { None } else { Some(read_master(context, types)?) },
         max_attempts: u32::try_from(context.max_app_attempts())
             .ok()

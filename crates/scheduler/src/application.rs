@@ -67,6 +67,12 @@ pub(crate) struct Application {
 }
 
 impl Application {
+    /// A master is its attempt's first container.
+    pub(crate) fn master(&self) -> Option<&Container> {
+        let first = ContainerId { attempt: self.attempt.as_ref()?.id, number: 0 };
+        self.containers.range(first..).next().map(|(_, held)| held).filter(|held| held.is_master)
+    }
+
     pub(crate) fn is_admitted(&self) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| attempt.is_admitted)
     }
@@ -80,7 +86,12 @@ impl Application {
     }
 
     pub(crate) fn group(&self, ask: &OpenAsk) -> GroupKey {
-        GroupKey { leaf: self.leaf, user: self.user.clone(), shape: ask.shape.clone() }
+        GroupKey {
+            is_gang: ask.is_gang,
+            leaf: self.leaf,
+            user: self.user.clone(),
+            shape: ask.shape.clone(),
+        }
     }
 
     /// Changes one ask, and drops it if nothing is left of it.

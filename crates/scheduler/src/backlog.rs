@@ -49,6 +49,8 @@ pub(crate) struct GroupKey {
     pub(crate) leaf: QueueId,
     pub(crate) user: Name,
     pub(crate) shape: Resources,
+    /// What stops the others of its shape may not stop a gang.
+    pub(crate) is_gang: bool,
 }
 
 /// What a parked group waits for.
@@ -60,6 +62,8 @@ pub(crate) enum Wait {
     QueueMaximum(QueueId, Resources),
     /// Woken when a change in the leaf brings the user within the limit.
     UserLimit(QueueId, Name),
+    /// Woken by any change below the queue, or in the gang that goes first there.
+    Gang(QueueId),
     /// Only new queues can help, and with them comes a new backlog.
     Access,
 }

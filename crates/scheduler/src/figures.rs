@@ -111,7 +111,11 @@ impl Figures {
         };
         if queue.is_leaf {
             figures.master_limit = limits.master_limit(queue);
-            figures.user_master_limit = limits.user_master_limit(queue, Ratio::ONE);
+            figures.user_master_limit = if limits.usage[id.0].users.is_empty() {
+                figures.master_limit.clone()
+            } else {
+                limits.user_master_limit(queue, Ratio::ONE)
+            };
         }
         figures
     }

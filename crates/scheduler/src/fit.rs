@@ -1,6 +1,6 @@
 //! The one function that decides whether an ask can be granted, and if not, why.
 
-use creel_model::{Resources, Timestamp};
+use creel_model::{ApplicationId, Resources, Timestamp};
 
 use crate::application::Application;
 use crate::ask::OpenAsk;
@@ -40,6 +40,11 @@ pub enum Reason {
         used: Resources,
         limit: Resources,
     },
+    /// It would fit, but a gang has waited for the room below this queue's maximum or user limit.
+    BehindGang {
+        queue: QueueId,
+        gang: ApplicationId,
+    },
     /// The leaf has lost its access to the label, or the cluster has lost the label.
     Label {
         exists: bool,
@@ -69,6 +74,7 @@ impl Reason {
             Self::UserMasterLimit { .. } => "user-master-limit",
             Self::QueueMaximum { .. } => "queue-maximum",
             Self::UserLimit { .. } => "user-limit",
+            Self::BehindGang { .. } => "behind-gang",
             Self::Label { .. } => "label",
             Self::NoRoom => "no-room",
             Self::NoAcceptableNode => "no-acceptable-node",
@@ -125,7 +131,9 @@ impl Scheduler {
         ask: &OpenAsk,
     ) -> Result<Fit, Reason> {
         let limits = partition.limits(&self.tree, &self.rules);
-        match binding_limits(limits, lane, application, ask).next() {
+        let gang_ahead =
+            || self.gang_ahead(partition, application, ask).filter(|_| lane == Lane::Own);
+        match binding_limits(limits, lane, application, ask).next().or_else(gang_ahead) {
             Some(reason) => Err(reason),
             None if ask.is_gang => {
                 self.place_gang(partition, application, ask).map(Fit::Gang).ok_or(Reason::NoRoom)

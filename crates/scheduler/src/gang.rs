@@ -19,6 +19,10 @@ use crate::{Grant, NodeKey, NodeSpec, Scheduler};
 /// is more, and then tries others: their containers may never end.
 const LEAST_PATIENCE: Duration = Duration::from_mins(1);
 
+pub(crate) fn patience(now: Timestamp, ask: &OpenAsk) -> Duration {
+    now.since(ask.waiting_since).max(LEAST_PATIENCE)
+}
+
 /// The gangs that wait.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gangs {
@@ -118,7 +122,7 @@ impl Scheduler {
         application: &Application,
         ask: &OpenAsk,
     ) -> (u32, u32) {
-        let master = application.containers.values().find(|container| container.is_master);
+        let master = application.master();
         let mut at_best = Layout::new(application, ask);
         for key in partition.hosts.values().flatten() {
             let node = &self.nodes[*key].spec;
@@ -179,13 +183,15 @@ impl Scheduler {
             |(id, ask): &(ApplicationId, AskId)| self.applications[id].asks[ask].waiting_since;
         let mut waiting: Vec<_> = self.gangs.waiting.iter().copied().collect();
         waiting.sort_by_key(since);
+        self.give_precedence(now, &waiting);
         let mut taken_up = BTreeSet::new();
         for (id, ask_id) in waiting {
             let application = &self.applications[&id];
             let ask = &application.asks[&ask_id];
             let Some(partition) = self.partitions.get(&ask.partition) else { continue };
             let limits = partition.limits(&self.tree, &self.rules);
-            let is_allowed = binding_limits(limits, Lane::Own, application, ask).next().is_none();
+            let is_allowed = binding_limits(limits, Lane::Own, application, ask).next().is_none()
+                && self.gang_ahead(partition, application, ask).is_none();
             match ask.holds.first().copied() {
                 Some(HoldId::Plan(_)) => {}
                 Some(hold) if !is_allowed => drop(self.drop_hold(hold)),
@@ -195,7 +201,7 @@ impl Scheduler {
                 None => {
                     let name = ask.partition.clone();
                     // Those behind it wait, unless it is masters or the nodes' sizes that keep it out.
-                    if !self.start_hold(now, id, ask_id) && self.waits_only_for_holds(id, ask_id) {
+                    if !self.start_hold(now, id, ask_id) && self.fits_beside_masters(id, ask_id) {
                         taken_up.insert(name);
                     }
                 }
@@ -219,7 +225,7 @@ impl Scheduler {
         self.start_hold(now, application, ask);
     }
 
-    fn waits_only_for_holds(&self, id: ApplicationId, ask: AskId) -> bool {
+    pub(crate) fn fits_beside_masters(&self, id: ApplicationId, ask: AskId) -> bool {
         let application = &self.applications[&id];
         let ask = &application.asks[&ask];
         let mut layout = Layout::new(application, ask);
@@ -259,7 +265,7 @@ impl Scheduler {
         }
         let is_whole = layout.is_whole();
         if is_whole {
-            let due = now + now.since(ask.waiting_since).max(LEAST_PATIENCE);
+            let due = now + patience(now, ask);
             let (size, places) = (ask.size.clone(), layout.places);
             let hold =
                 Hold { application: id, ask: ask_id, size, places, victims: Vec::new(), due };

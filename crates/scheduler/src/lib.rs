@@ -21,6 +21,7 @@ mod locality;
 mod obstacles;
 mod partition;
 mod pass;
+mod precedence;
 mod preemption;
 mod queues;
 mod report;

@@ -116,15 +116,25 @@ impl Limits<'_> {
         if count <= 1 {
             return excess;
         }
-        let (usage, more) = (&self.usage[leaf.id.0], shape.times((count - 1).into()));
-        let (in_leaf, shared) = (usage.used.amount.plus(&more), usage.active.used.plus(&more));
-        let limit = self.weighted(
-            &self.limit_among(leaf, &in_leaf, &shared, usage.active.weight),
-            leaf,
-            name,
-        );
-        let used = self.used_by(leaf.id, name).plus(&more);
-        if self.is_within(&used, &limit) { excess } else { Some(Reason::UserLimit { used, limit }) }
+        self.user_excess_after(leaf, name, &shape.times((count - 1).into())).or(excess)
+    }
+
+    /// The limit rises with what the user holds.
+    pub(crate) fn user_limit_after(&self, leaf: &Queue, name: &str, more: &Resources) -> Resources {
+        let usage = &self.usage[leaf.id.0];
+        let (in_leaf, shared) = (usage.used.amount.plus(more), usage.active.used.plus(more));
+        self.weighted(&self.limit_among(leaf, &in_leaf, &shared, usage.active.weight), leaf, name)
+    }
+
+    pub(crate) fn user_excess_after(
+        &self,
+        leaf: &Queue,
+        name: &str,
+        more: &Resources,
+    ) -> Option<Reason> {
+        let (used, limit) =
+            (self.used_by(leaf.id, name).plus(more), self.user_limit_after(leaf, name, more));
+        (!self.is_within(&used, &limit)).then_some(Reason::UserLimit { used, limit })
     }
 
     /// The most that a user is allowed, with the leaf to themselves.
@@ -155,7 +165,10 @@ impl Limits<'_> {
         let guarantee = &self.entitlements[leaf.id.0].guaranteed;
         let basis = if self.partition.is_default() {
             let used = &self.usage[leaf.id.0].used.amount;
-            let within_reach = self.queue_headroom(leaf.id).plus(used);
+            // A first master starts whatever the limit, and for such a leaf Hadoop shows the highest.
+            let is_idle = self.usage[leaf.id.0].masters.is_zero();
+            let within_reach =
+                if is_idle { self.total.clone() } else { self.queue_headroom(leaf.id).plus(used) };
             guarantee.at_least(&within_reach.at_most(&self.entitlements[leaf.id.0].maximum))
         } else {
             guarantee.clone()

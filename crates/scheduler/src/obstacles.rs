@@ -146,6 +146,9 @@ impl Scheduler {
             other => matches!(other, Reason::Label { .. }),
         };
         let mut permanent: Vec<_> = reasons.iter().filter(is_too_low).cloned().collect();
+        if reasons.is_empty() {
+            reasons.extend(self.gang_ahead(partition, application, ask));
+        }
         if ask.is_gang {
             let (now, at_best) = self.gang_room(partition, application, ask);
             reasons.extend((now < ask.count).then_some(Reason::GangRoom { now, at_best }));
@@ -168,6 +171,33 @@ impl Scheduler {
         (reasons, permanent)
     }
 
+    /// Other applications for which free room is held or reserved where one container would fit.
+    pub fn holders_of_free_room(
+        &self,
+        id: ApplicationId,
+        obstacle: &Obstacle,
+    ) -> impl Iterator<Item = ApplicationId> {
+        let shape = self.rules.calculator.counted(&obstacle.size);
+        let reserved = self
+            .partitions
+            .get(&obstacle.partition)
+            .into_iter()
+            .flat_map(|own| &own.reserved_nodes);
+        let reserved = reserved
+            .filter_map(|key| Some((self.nodes[*key].reservation.as_ref()?.application, key)));
+        let held = self
+            .holds
+            .values()
+            .flat_map(|hold| hold.places.keys().map(|key| (hold.application, key)));
+        held.chain(reserved).filter_map(move |(holder, key)| {
+            let node = &self.nodes[*key];
+            (holder != id
+                && node.spec.partition == obstacle.partition
+                && shape.fits_in(&node.vacant()))
+            .then_some(holder)
+        })
+    }
+
     /// Why no node of a partition would do even if all were empty.
     fn lack_of_nodes(
         &self,
@@ -185,8 +215,12 @@ impl Scheduler {
         (!has_one).then_some(Reason::NoAcceptableNode)
     }
 
-    fn held_by_master(&self, application: &Application, partition: &Partition) -> Resources {
-        let master = application.containers.values().find(|container| container.is_master);
+    pub(crate) fn held_by_master(
+        &self,
+        application: &Application,
+        partition: &Partition,
+    ) -> Resources {
+        let master = application.master();
         let is_here =
             application.attempt.as_ref().is_some_and(|own| own.master_partition == *partition);
         let size = master.filter(|_| is_here).map(|master| master.size.clone()).unwrap_or_default();

@@ -9,6 +9,7 @@ use creel_model::{Name, Partition, Resources};
 use crate::backlog::{Backlog, QueueRank, Wait};
 use crate::entitlement::Division;
 use crate::limits::Limits;
+use crate::precedence::{Precedence, Scope};
 use crate::room::RoomIndex;
 use crate::rules::Load;
 use crate::usage::{Change, Holding, QueueUsage};
@@ -41,6 +42,7 @@ pub(crate) struct PartitionState {
     pub(crate) usage: Vec<QueueUsage>,
     /// The total has changed since the entitlements were worked out.
     pub(crate) is_stale: bool,
+    pub(crate) precedence: BTreeMap<Scope, Precedence>,
     pub(crate) own: Backlog,
     /// Present if the partition is shared.
     pub(crate) borrowers: Option<Backlog>,
@@ -61,6 +63,7 @@ impl PartitionState {
             last_freed: None,
             usage: Vec::new(),
             is_stale: false,
+            precedence: BTreeMap::new(),
             own: Backlog::new(tree),
             borrowers: None,
         };
@@ -75,6 +78,7 @@ impl PartitionState {
     /// Keeps the nodes, and forgets everything that is kept by queue.
     pub(crate) fn reset(&mut self, sharing: Sharing, tree: &QueueTree, rules: &Rules) {
         self.usage = vec![QueueUsage::default(); tree.iter().len()];
+        self.precedence.clear();
         self.own = Backlog::new(tree);
         self.borrowers = (sharing == Sharing::Shared).then(|| Backlog::new(tree));
         self.division.shares = Arc::default();
@@ -196,6 +200,9 @@ impl PartitionState {
     pub(crate) fn wake_users(&mut self, tree: &QueueTree, rules: &Rules, leaf: QueueId) {
         if !self.own.has_sleepers() {
             return;
+        }
+        if !self.precedence.is_empty() {
+            tree.lineage(leaf).for_each(|queue| self.own.wake(tree, &Wait::Gang(queue.id)));
         }
         let limits = self.limits(tree, rules);
         let mut base_limit = None;

@@ -140,6 +140,7 @@ impl Scheduler {
             Reason::UserLimit { .. } => {
                 Some(Wait::UserLimit(application.leaf, application.user.clone()))
             }
+            Reason::BehindGang { queue, .. } => Some(Wait::Gang(*queue)),
             Reason::Label { .. } => Some(Wait::Access),
             Reason::NoRoom => Some(Wait::Room(shape)),
             _ => None,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use creel_model::{ResourceIndex, Resources};
 use creel_rm_core::{ApplicationState, EndState, NodeState, ResourceManager};
 
-use crate::jobs::Job;
+use crate::jobs::{GANG_SIZE, Job};
 use crate::{Check, FAULTS_END, World};
 
 /// By then every fault has had its consequences.
@@ -62,6 +62,12 @@ impl World {
         let Some(usage) = view.usage.filter(|usage| usage.total().pending.containers > 0) else {
             return Ok(());
         };
+        let wanted = usage.total().pending.containers;
+        let is_running = view.state == ApplicationState::Running
+            && view.attempt.is_some_and(|attempt| attempt.address.is_some());
+        ensure(!(job.is_gang() && is_running) || wanted == u64::from(GANG_SIZE), || {
+            format!("{id} is a gang, and has been granted all but {wanted}")
+        })?;
         let has_reason = |core: &ResourceManager| {
             let why = core.explain(self.now, id);
             why.is_ok_and(|why| !why.waits.is_empty() && why.summary.starts_with("Waiting for"))

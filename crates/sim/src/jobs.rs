@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use creel_model::{AttemptId, Caller, ContainerId, ExitStatus, Name, Resources, Timestamp};
+use creel_model::{
+    AttemptId, Caller, ContainerId, ExitStatus, GANG_TAG, Name, Resources, Timestamp,
+};
 use creel_rm_core::{
     AllocateReply, AllocateRequest, AttemptState, Durability, EndState, FinalStatus, Finish,
     MasterAddress, RmError, Submission,
@@ -11,6 +13,8 @@ use creel_rm_core::{
 use creel_scheduler::{Ask, Place};
 
 use crate::{Check, Event, World};
+
+pub(crate) const GANG_SIZE: u32 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Job {
@@ -40,7 +44,17 @@ impl Job {
         }
     }
 
-    fn asks(&self, count: u32) -> Vec<Ask> {
+    pub(crate) fn is_gang(&self) -> bool {
+        self.submission.tags.contains(GANG_TAG)
+    }
+
+    /// A gang's tasks run a pair at a time.
+    fn asks(&self, held: usize) -> Vec<Ask> {
+        let count = match held {
+            0 if self.is_gang() => GANG_SIZE,
+            _ if self.is_gang() => 0,
+            _ => self.tasks_left.saturating_sub(held.try_into().unwrap_or(u32::MAX)),
+        };
         let anywhere = Ask::anywhere(1, self.task.clone(), count);
         let on_host = self
             .preferred_host
@@ -158,9 +172,7 @@ impl World {
         }
         let request = master.unanswered.get_or_insert_with(|| AllocateRequest {
             response_id: master.response_id,
-            asks: job.asks(
-                job.tasks_left.saturating_sub(master.held.len().try_into().unwrap_or(u32::MAX)),
-            ),
+            asks: job.asks(master.held.len()),
             releases: std::mem::take(&mut master.releases),
             ..Default::default()
         });
@@ -180,6 +192,9 @@ impl World {
             let Some(master) = self.masters.get_mut(&attempt) else { return };
             master.held.insert(container.id);
             master.releases.extend(is_refused.then_some(container.id));
+        }
+        if reply.finished.iter().any(|finished| finished.exit.status == ExitStatus::PREEMPTED) {
+            self.count("preemptions");
         }
         let Some(master) = self.masters.get_mut(&attempt) else { return };
         for finished in &reply.finished {

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_model::{ApplicationId, GPU, Name, Partition, ResourceTypes, Resources, Timestamp, Unit};
+use creel_model::{
+    ApplicationId, GANG_TAG, GPU, Name, Partition, ResourceTypes, Resources, Timestamp, Unit,
+};
 use creel_rm_core::{LabelSource, Labels, Settings, Submission};
 use creel_scheduler::{Ask, Calculator, Rules, Sharing};
 use fastrand::Rng;
@@ -110,7 +112,9 @@ fn cluster(rng: &mut Rng, has_gpus: bool) -> (Vec<SimNode>, Labels) {
 fn job(rng: &mut Rng, number: i32, leaves: &[Name], has_gpus: bool) -> Job {
     let label = LABELS[rng.usize(..6).saturating_sub(3)];
     let has_gpus = has_gpus && label.is_empty();
+    let is_gang = rng.u8(..6) == 0;
     let submission = Submission {
+        tags: is_gang.then(|| GANG_TAG.to_owned()).into_iter().collect(),
         partition: (!label.is_empty()).then(|| Partition::named(label)),
         queue: leaves[rng.usize(..leaves.len())].to_string(),
         master: (rng.u8(..5) > 0).then(|| vec![Ask::anywhere(0, size(1, 1, 0), 1)]),
@@ -127,6 +131,8 @@ fn job(rng: &mut Rng, number: i32, leaves: &[Name], has_gpus: bool) -> Job {
         rng.u64(1..3),
         if has_gpus { rng.u64(..6).saturating_sub(3) } else { 0 },
     );
+    // The least guarantee lets a user have no larger a gang.
+    let task = if is_gang { size(1, 1, 0) } else { task };
     let preferred_host = (rng.u8(..3) == 0).then(|| SimNode::host(rng.usize(..4)));
     Job::new(submission, task, rng.u32(1..25), preferred_host)
 }

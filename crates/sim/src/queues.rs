@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use creel_model::{Partition, Ratio, ResourceIndex};
 use creel_scheduler::{
-    Capacity, Claim, Creation, Ordering, Origin, QueueSpec, QueueTree, Rules, ShareSpec, Template,
-    TreePolicy, TreeSpec,
+    Capacity, Claim, Creation, Ordering, Origin, PreemptionPolicy, QueueSpec, QueueTree, Rules,
+    ShareSpec, Template, TreePolicy, TreeSpec, WithinQueues,
 };
 use fastrand::Rng;
 
@@ -31,6 +31,13 @@ pub(crate) fn tree(shape: u64, rng: &mut Rng, rules: &Rules) -> QueueTree {
         is_strict: false,
         max_applications_per_queue: Some(100),
         idle_queue_expiry: Duration::from_secs(3),
+        preemption: rng.bool().then(|| PreemptionPolicy {
+            interval: Duration::from_secs(1),
+            grace: Duration::from_secs(1),
+            balances: rng.bool(),
+            within_queues: rng.bool().then(WithinQueues::default),
+            ..Default::default()
+        }),
         ..Default::default()
     };
     QueueTree::build(TreeSpec { root, policy }, rules).expect("any shares go in the mixed mode")

@@ -47,6 +47,7 @@ fn every_kind_of_fault_happens() {
         "new priorities",
         "nodes cut off",
         "nodes shut down",
+        "preemptions",
         "refreshes",
         "relabelled nodes",
         "restarts of the ResourceManager",

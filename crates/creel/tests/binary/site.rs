@@ -69,6 +69,7 @@ pub(crate) struct Site {
     pub(crate) scheduler: String,
     pub(crate) admin: String,
     pub(crate) web: String,
+    pub(crate) node_web: String,
     pub(crate) daemons: Vec<Child>,
 }
 
@@ -84,14 +85,10 @@ impl Site {
             scheduler: free_address(),
             admin: free_address(),
             web: free_address(),
+            node_web: free_address(),
             daemons: Vec::new(),
         };
-        let others = [
-            "resourcemanager.resource-tracker",
-            "nodemanager",
-            "nodemanager.localizer",
-            "nodemanager.webapp",
-        ];
+        let others = ["resourcemanager.resource-tracker", "nodemanager", "nodemanager.localizer"];
         let others = others.map(|name| (format!("yarn.{name}.address"), free_address()));
         let (root, shuffle) = (site.path("").display().to_string(), free_address());
         let settings = [
@@ -100,6 +97,7 @@ impl Site {
             ("yarn.resourcemanager.scheduler.address", &site.scheduler),
             ("yarn.resourcemanager.admin.address", &site.admin),
             ("yarn.resourcemanager.webapp.address", &site.web),
+            ("yarn.nodemanager.webapp.address", &site.node_web),
             ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
             ("yarn.scheduler.minimum-allocation-mb", "128"),
             ("yarn.nodemanager.log-dirs", "${hadoop.tmp.dir}/logs"),
@@ -208,6 +206,20 @@ impl Site {
         let response =
             self.get(&format!("/ws/v1/cluster/{path}"), ("accept", "application/json")).await;
         response.and_then(|response| serde_json::from_str(response.body()).ok()).unwrap_or_default()
+    }
+
+    /// Of any path on either daemon's web port.
+    pub(crate) async fn fetch(address: &str, path: &str) -> (u16, String) {
+        let request =
+            Request::get(format!("http://{address}{path}")).header("accept", "application/json");
+        let response = Self::send(request.body(Body::empty()).unwrap()).await;
+        response
+            .map(|response| (response.status().as_u16(), response.into_body()))
+            .unwrap_or_default()
+    }
+
+    pub(crate) async fn json(address: &str, path: &str) -> Value {
+        serde_json::from_str(&Self::fetch(address, path).await.1).unwrap_or_default()
     }
 
     pub(crate) fn client(&self) -> Client {

@@ -71,7 +71,7 @@ fn framed(
     } else {
         String::new()
     };
-    let footer = format!("\nEnd of LogType:{name}{caveat}\n{}\n\n", "*".repeat(name.len() + 65));
+    let footer = format!("End of LogType:{name}{caveat}\n{}\n\n", "*".repeat(name.len() + 65));
     let text = |text: String| stream::iter([Ok(Bytes::from(text))]);
     text(header)
         .chain(logs::stream_range(agent.folders.logs(id).join(name), range))

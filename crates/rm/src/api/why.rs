@@ -79,7 +79,8 @@ impl Names<'_> {
             | Reason::UserMasterLimit { used, limit }
             | Reason::QueueMaximum { used, maximum: limit, .. }
             | Reason::UserLimit { used, limit } => Some((self.amounts(used), self.amounts(limit))),
-            Reason::Label { .. }
+            Reason::BehindGang { .. }
+            | Reason::Label { .. }
             | Reason::NoRoom
             | Reason::NoAcceptableNode
             | Reason::GangRoom { .. }
@@ -89,7 +90,9 @@ impl Names<'_> {
 
     fn limit(&self, binding: BindingLimit) -> why::Limit {
         let queue = match binding.reason {
-            Reason::QueueParallel { queue, .. } | Reason::QueueMaximum { queue, .. } => Some(queue),
+            Reason::QueueParallel { queue, .. }
+            | Reason::QueueMaximum { queue, .. }
+            | Reason::BehindGang { queue, .. } => Some(queue),
             _ => None,
         };
         let holders = binding.holders.iter().map(|holder| why::Holder {

@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 use crate::Shared;
 use crate::queue_view::{Queues, ShownState, label_names, weight};
 
+const ABSOLUTE_SHARES: [&str; 3] =
+    ["absoluteCapacity", "absoluteMaxCapacity", "absoluteUsedCapacity"];
 const DEFAULT: &Partition = &Partition::DEFAULT;
 
 pub(super) async fn scheduler(State(daemon): Shared, format: Format) -> WebResult {
@@ -51,6 +53,10 @@ impl Subject<'_> {
         };
         let mut document = merged(format.subtype(kind), self.shares(DEFAULT));
         document = merged(merged(document, self.settings()), self.usage());
+        // Hadoop has none at the root, so a search for them finds the queues.
+        for field in ABSOLUTE_SHARES.iter().filter(|_| queue.parent.is_none()) {
+            document[field] = Value::Null;
+        }
         if queue.is_leaf { merged(document, self.limits()) } else { document }
     }
 

@@ -114,12 +114,14 @@ fn read_context(
     let id: ApplicationId = root.get("application-id").require()?;
     let given = read_amounts(root.get("resource"), types)?.into_iter();
     let size = given.fold(Resources::zero(), |size, (index, amount)| size.with(index, amount));
+    // As in Hadoop, a label that is left out means the default partition, whatever the queue's is.
+    let label = |name| root.get(name).parse().map(|label| Some(label.unwrap_or_default()));
     let master = proto::ResourceRequest {
         priority: Some(0.into()),
         resource_name: Some("*".to_owned()),
         capability: Some(proto::Resource::from_model(&size, types)),
         num_containers: Some(1),
-        node_label_expression: root.get("am-container-node-label-expression").optional()?,
+        node_label_expression: label("am-container-node-label-expression")?,
         ..Default::default()
     };
     let tags = root.get("application-tags").listed("tag").map(Field::require);
@@ -142,7 +144,7 @@ fn read_context(
         attempt_failures_validity_interval: root
             .get("attempt-failures-validity-interval")
             .optional()?,
-        node_label_expression: root.get("app-node-label-expression").optional()?,
+        node_label_expression: label("app-node-label-expression")?,
         log_aggregation_context: read_log_context(root.get("log-aggregation-context"))?,
         reservation_id: root.get("reservation-id").optional::<String>()?.map(Into::into),
         ..Default::default()

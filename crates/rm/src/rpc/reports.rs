@@ -1,7 +1,7 @@
 //! Reports on applications, attempts and containers. Java reads an unset enum or message as null
 //! and then fails, so every one is set.
 
-use creel_model::{MEMORY, ResourceTypes, Resources, VCORES};
+use creel_model::{MEMORY, Partition, ResourceTypes, Resources, VCORES};
 use creel_proto::{self as proto, to_i32, to_i64};
 use creel_rm_core::{
     ApplicationState, ApplicationView, AttemptState, AttemptView, EndState, GrantedContainer,
@@ -14,6 +14,8 @@ use crate::Daemon;
 use crate::links::UNKNOWN;
 use crate::rest::lifetime;
 
+const DEFAULT_PARTITION: &str = "<DEFAULT_PARTITION>";
+
 pub(super) fn state_message(state: ApplicationState) -> proto::ApplicationState {
     match state {
         ApplicationState::Submitted => proto::ApplicationState::Submitted,
@@ -23,6 +25,10 @@ pub(super) fn state_message(state: ApplicationState) -> proto::ApplicationState 
         ApplicationState::Failed => proto::ApplicationState::Failed,
         ApplicationState::Killed => proto::ApplicationState::Killed,
     }
+}
+
+fn shown_label(partition: &Partition) -> &str {
+    if partition.is_default() { DEFAULT_PARTITION } else { partition.label() }
 }
 
 fn host_and_port(attempt: Option<&AttemptView>) -> (Option<String>, Option<i32>) {
@@ -79,16 +85,10 @@ pub(super) fn application_report(
         unmanaged_application: Some(submission.is_unmanaged()),
         priority: Some(record.priority.into()),
         app_node_label_expression: Some(
-            submission
-                .partition
-                .as_ref()
-                .map_or("<Not set>", |partition| partition.label())
-                .to_owned(),
+            submission.partition.as_ref().map_or("<Not set>", shown_label).to_owned(),
         ),
         am_node_label_expression: Some(
-            master_partition
-                .map_or("<DEFAULT_PARTITION>", |partition| partition.label())
-                .to_owned(),
+            master_partition.map_or(DEFAULT_PARTITION, shown_label).to_owned(),
         ),
         app_timeouts: vec![timeout_report(view)],
     }

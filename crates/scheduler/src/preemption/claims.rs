@@ -34,30 +34,30 @@ impl<'a> Draft<'a> {
             .take_while(move |queue| tree.lineage(other).all(|own| own.id != queue.id))
     }
 
-    /// `lack` is what the claimant is short of, on a node or below a maximum.
+    /// `lack` is what the claimant is short of, on a node or below a maximum. `loss` is what
+    /// the victim and those that are chosen with it come to.
     pub(super) fn cause(
         &self,
         claimant: &Claimant<'_>,
         victim: &Candidate<'_>,
         lack: &Resources,
+        loss: &Resources,
     ) -> Option<Cause> {
         let (taker, owner, tree) = (claimant.application, victim.owner, &self.scheduler.tree);
         let contested = lack.at_most(&victim.container.size);
         if contested.is_zero() || taker.id == owner.id {
             return None;
         }
-        // No set of victims that is just enough comes to more than this.
-        let size = self.scheduler.rules.calculator.counted(&victim.container.size);
-        let loss = if lack.fits_in(&size) { size } else { size.plus(lack) };
+
         let shelter = tree.shelter(&tree[owner.leaf]);
         if victim.is_borrowed && !shelter.from_other_queues {
             Some(Cause::Borrowed)
         } else if taker.leaf == owner.leaf {
-            self.cause_within_queue(claimant, victim, &loss).filter(|_| !shelter.from_own_queue)
+            self.cause_within_queue(claimant, victim, loss).filter(|_| !shelter.from_own_queue)
         } else if shelter.from_other_queues {
             None
         } else {
-            self.cause_between_queues(claimant, owner.leaf, &contested, &loss)
+            self.cause_between_queues(claimant, owner.leaf, &contested, loss)
         }
     }
 

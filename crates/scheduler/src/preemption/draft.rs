@@ -166,8 +166,8 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// Idle room stays with a gang or a large ask, unless it would take another queue past its
-    /// guarantee.
+    /// Idle room stays with a gang or a large ask of the claimant's own queue. One of another queue
+    /// keeps it only within its guarantee, and not against a guarantee: it may never get the rest.
     fn held_for_others(&self, claimant: &Claimant<'_>, key: NodeKey) -> Resources {
         let (scheduler, node) = (self.scheduler, &self.scheduler.nodes[key]);
         let gangs = node.holds.range(HoldId::Gang(0)..).map(|(id, amount)| {
@@ -184,7 +184,8 @@ impl<'a> Draft<'a> {
             !is_own
                 && !self.rests.contains_key(&(*id, *ask))
                 && (holder.leaf == claimant.application.leaf
-                    || self.is_within_guarantee(holder.leaf, &holder.asks[ask].whole()))
+                    || (self.is_within_guarantee(holder.leaf, &holder.asks[ask].whole())
+                        && !self.is_within_guarantee(claimant.application.leaf, &claimant.need)))
         });
         respected.map(|(.., amount)| amount).sum()
     }

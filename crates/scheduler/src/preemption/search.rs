@@ -72,7 +72,9 @@ impl<'a> Draft<'a> {
             candidates.take_while(|_| !lack.is_zero()).filter(|victim| !self.is_taken(victim));
         let left = left.inspect(|_| self.effort.set(self.effort.get() + 1));
         let mut allowed: Chosen<'a> = left
-            .filter_map(|victim| Some((*victim, self.cause(claimant, victim, lack)?)))
+            .filter_map(|victim| {
+                Some((*victim, self.cause(claimant, victim, lack, &victim.container.size)?))
+            })
             .collect();
         allowed.sort_by_cached_key(|(victim, cause)| {
             (self.rank(victim, *cause), victim.work, Reverse(victim.container.id))
@@ -97,7 +99,10 @@ impl<'a> Draft<'a> {
             }
             is_needed
         });
-        Some(allowed)
+        let is_still_allowed = |(victim, _): &(Candidate<'_>, Cause)| {
+            self.cause(claimant, victim, lack, &freed).is_some()
+        };
+        (allowed.len() < 2 || allowed.iter().all(is_still_allowed)).then_some(allowed)
     }
 
     pub(super) fn victims_on(

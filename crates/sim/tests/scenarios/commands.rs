@@ -14,6 +14,12 @@ use creel_scheduler::{Ask, Place};
 
 use crate::stage::{Master, Node, Stage, node_id};
 
+const PREFIXES: [(&str, &str); 3] = [
+    ("cs.", "yarn.scheduler.capacity."),
+    ("rm.", "yarn.resourcemanager."),
+    ("pre.", "yarn.resourcemanager.monitor.capacity.preemption."),
+];
+
 pub(crate) type Printed = Result<String, Box<dyn Error>>;
 
 /// `verb subject... name=value...`
@@ -49,9 +55,8 @@ impl Stage {
         let (verb, rest) = text.split_once(' ').unwrap_or((text, ""));
         if verb == "set" {
             let (key, value) = rest.split_once(" = ").unwrap();
-            let key = key
-                .strip_prefix("cs.")
-                .map_or(key.to_owned(), |key| format!("yarn.scheduler.capacity.{key}"));
+            let full = |(short, long)| Some(format!("{long}{}", key.strip_prefix(short)?));
+            let key = PREFIXES.into_iter().find_map(full).unwrap_or(key.to_owned());
             self.config.set(&key, Some(value.trim_matches('"')).filter(|_| value != "nothing"));
             return String::new();
         }
@@ -88,6 +93,9 @@ impl Stage {
             "explain" => return self.explain(subject),
             "follow" => self.follow_advice(subject)?,
             "used" => return Ok(format!("{subject}: {:?}", self.view(subject)?.resource_seconds)),
+            "told" => return Ok(self.last_diagnostics(subject)),
+            "lost" => return Ok(self.show_losses(subject, line)),
+            "rounds" => return Ok(self.show_rounds()),
             "nodes" => return Ok(self.show_nodes()),
             "wait" => self.wait(Duration::from_value(subject)?),
             "restart" => self.restart(),
@@ -130,6 +138,10 @@ impl Stage {
                 self.end(&[master.id], status);
             }
             "kill" => drop(self.core().kill(now, id, &caller, None)?),
+            "fail" => {
+                let attempt = self.master(name).attempt.unwrap();
+                self.core().fail_attempt_for(now, &caller, attempt)?;
+            }
             "move" => {
                 drop(self.core().move_application(now, &caller, id, line.options["queue"])?)
             }
@@ -154,11 +166,15 @@ impl Stage {
         Ok(self.call(id)?)
     }
 
-    fn master(&mut self, name: &str) -> &mut Master {
+    pub(crate) fn master(&mut self, name: &str) -> &mut Master {
         self.masters.get_mut(&self.ids[name]).unwrap()
     }
 
-    fn view(
+    pub(crate) fn name_of(&self, id: ApplicationId) -> &str {
+        self.ids.iter().find(|(_, other)| **other == id).unwrap().0
+    }
+
+    pub(crate) fn view(
         &mut self,
         name: &str,
     ) -> Result<creel_rm_core::ApplicationView, creel_rm_core::RmError> {
@@ -225,6 +241,7 @@ impl Stage {
             keeps_containers: line.options.contains_key("keep"),
             failure_window: line.get("window"),
             lifetime: line.get("lifetime"),
+            tags: line.get("tag").into_iter().collect(),
             ..Submission::new(id, caller.user.clone())
         };
         let _ = self.core().submit(now, &caller, submission, Arc::default())?;
@@ -249,9 +266,11 @@ impl Stage {
         let places: Vec<_> =
             by_node.iter().map(|(node, count)| format!("{count} on {node}")).collect();
         parts.extend((!places.is_empty()).then(|| format!("holds {}", places.join(" + "))));
+        let exits: Vec<_> = master.exits.iter().map(|finished| finished.exit.status.0).collect();
         parts.extend(
-            (!master.exits.is_empty()).then(|| format!("heard of exits {:?}", master.exits)),
+            (!master.warned.is_empty()).then(|| format!("warned of {}", master.warned.len())),
         );
+        parts.extend((!exits.is_empty()).then(|| format!("heard of exits {exits:?}")));
         Ok(parts.join(", "))
     }
 
@@ -260,8 +279,8 @@ impl Stage {
         let explanation = self.core().explain(now, id)?;
         let mut lines = vec![format!("{name}: {}", explanation.summary)];
         for limit in explanation.waits.iter().flat_map(|wait| &wait.limits) {
-            let name_of = |id| self.ids.iter().find(|(_, other)| **other == id).unwrap().0;
-            let holders: Vec<_> = limit.holders.iter().map(|holder| name_of(holder.id)).collect();
+            let holders: Vec<_> =
+                limit.holders.iter().map(|holder| self.name_of(holder.id)).collect();
             lines.push(format!("  held by {holders:?}"));
         }
         Ok(lines.join("\n"))

@@ -1,13 +1,15 @@
 //! Plays the text files beside this one against the ResourceManager's core.
 //!
 //! Each line is a command, and the `>` lines below it are what it must print. `set KEY = VALUE`
-//! lines come first, with `cs.` for `yarn.scheduler.capacity.`. After every command, nodes and
+//! lines come first, with `cs.`, `rm.` and `pre.` for the long prefixes. After every command, nodes and
 //! masters exchange a few heartbeats. `CREEL_BLESS=1` rewrites the `>` lines, for review.
 #![cfg(test)]
 
 mod advice;
 mod commands;
+mod contest;
 mod operator;
+mod preemption;
 mod stage;
 
 use std::fmt::Write as _;

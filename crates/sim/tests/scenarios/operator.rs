@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creel_model::{NodeId, Partition, ResourceIndex};
-use creel_rm_core::{Departure, LabelChange, Patience, Resize};
+use creel_rm_core::{Counters, Departure, LabelChange, Patience, Resize};
 use creel_scheduler::Sharing;
 use creel_settings::RmSettings;
 
@@ -85,10 +85,19 @@ impl Stage {
         let tree = &report.figures.tree;
         let Some(queue) = tree.find(name) else { return format!("{name}: no such queue") };
         if line.get::<String>("counters").is_some() {
+            let Counters {
+                submitted,
+                completed,
+                failed,
+                killed,
+                containers_granted,
+                containers_released,
+                ..
+            } = report.rolled_up()[queue.id.index()].all.counters;
             return format!(
-                "{}: {:?}",
-                queue.path,
-                report.rolled_up()[queue.id.index()].all.counters
+                "{}: {submitted} submitted, {completed} completed, {failed} failed, {killed} killed; \
+                 {containers_granted} containers granted, {containers_released} released",
+                queue.path
             );
         }
         let figures = report.figures.queue(queue.id, &line.label().unwrap_or(Partition::DEFAULT));

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creel_config::{Config, Environment};
-use creel_model::{ApplicationId, AttemptId, ContainerExit, ContainerId, NodeId, Timestamp};
+use creel_model::{
+    ApplicationId, AttemptId, ContainerExit, ContainerId, ExitStatus, NodeId, Timestamp,
+};
 use creel_rm_core::{
     AllocateRequest, ApplicationRecord, AttemptRecord, AttemptState, Commit, ContainerReport,
-    Effect, Health, Heartbeat, HostLists, Labels, MasterAddress, ResourceManager, RmError,
-    Utilization, Write,
+    Effect, FinishedContainer, GrantedContainer, Health, Heartbeat, HostLists, Labels,
+    MasterAddress, ResourceManager, RmError, Utilization, Write,
 };
 use creel_settings::RmSettings;
 
@@ -31,7 +33,13 @@ pub(crate) struct Master {
     /// It starts none of its containers.
     pub(crate) is_idle: bool,
     pub(crate) held: BTreeMap<ContainerId, String>,
-    pub(crate) exits: Vec<i32>,
+    pub(crate) exits: Vec<FinishedContainer>,
+    /// Every grant, reply by reply.
+    pub(crate) grants: Vec<Vec<GrantedContainer>>,
+    /// What the last reply warned it of, and since when.
+    pub(crate) warned: BTreeMap<ContainerId, Timestamp>,
+    /// Containers that were preempted, with when it learnt that, and when it was first warned.
+    pub(crate) losses: Vec<(ContainerId, Timestamp, Option<Timestamp>)>,
     /// Goes with its next call.
     pub(crate) wishes: AllocateRequest,
 }
@@ -126,7 +134,7 @@ impl Stage {
         }
     }
 
-    fn exchange(&mut self) {
+    pub(crate) fn exchange(&mut self) {
         self.carry_out();
         for name in self.nodes.keys().cloned().collect::<Vec<_>>() {
             self.heartbeat(&name);
@@ -144,6 +152,7 @@ impl Stage {
             self.core().advance(now);
             let effects = self.core().take_effects();
             if effects.is_empty() {
+                self.core().scheduler().audit_nothing_fits(now).unwrap();
                 return;
             }
             for effect in effects {
@@ -239,8 +248,14 @@ impl Stage {
         );
         for finished in &reply.finished {
             master.held.remove(&finished.id);
-            master.exits.push(finished.exit.status.0);
+            master.exits.push(finished.clone());
+            if finished.exit.status == ExitStatus::PREEMPTED {
+                master.losses.push((finished.id, now, master.warned.get(&finished.id).copied()));
+            }
         }
+        let since = |id| master.warned.get(&id).copied().unwrap_or(now);
+        master.warned = reply.warned.iter().map(|victim| (victim.id, since(victim.id))).collect();
+        master.grants.extend(Some(reply.granted.clone()).filter(|granted| !granted.is_empty()));
         let is_idle = master.is_idle;
         for container in reply.granted.iter().filter(|_| !is_idle) {
             self.start(&container.node.id, container.id);

@@ -1,0 +1,68 @@
+# Prometheus rules for Creel. They expect its daemons to be scraped by a job named "creel".
+groups:
+  - name: creel
+    rules:
+      - alert: CreelDaemonDown
+        expr: up{job="creel"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+      - alert: CreelStoreFailing
+        expr: increase(creel_store_failed_writes_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The state store refuses writes, so submissions are refused. The log has the cause"
+      - alert: CreelSchedulerSaturated
+        expr: rate(creel_scheduler_busy_seconds_total[5m]) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The scheduling thread is busy {{ $value | humanizePercentage }} of the time"
+      - alert: CreelNodesOut
+        expr: >
+          sum by (instance) (creel_nodes{state=~"lost|unhealthy"})
+          / sum by (instance) (creel_nodes{state=~"running|lost|unhealthy"}) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the nodes are lost or unhealthy"
+      - alert: CreelApplicationsHeldBack
+        expr: >
+          sum by (instance, queue, reason)
+          (creel_queue_waiting_applications{reason=~"master-limit|user-master-limit|label"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Applications in {{ $labels.queue }} wait for a setting, not for room: {{ $labels.reason }}. `creel why` names it"
+      - alert: CreelGuaranteeUnmet
+        expr: >
+          creel_queue_resources{leaf="true", state="allocated"}
+          < ignoring (state) 0.5 * creel_queue_guarantee
+          and ignoring (state) creel_queue_resources{state="pending"} > 0
+          and on (instance, queue) creel_queue_waiting_applications{reason=~"no-room|gang-room"} > 0
+          unless on (instance, queue, partition)
+          creel_queue_resources{state="allocated"} > ignoring (state) 0.5 * creel_queue_guarantee
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} waits for room with less than half of its guarantee of {{ $labels.resource }}"
+      - alert: CreelPreemptionWastesWork
+        expr: >
+          rate(creel_queue_preempted_resource_seconds_total{queue="root"}[1h])
+          > 0.1 * (creel_queue_guarantee{queue="root"} > 0)
+        labels: {severity: warning}
+        annotations:
+          summary: "Preemption has undone more than a tenth of an hour's {{ $labels.resource }}. See /api/v1/preemptions"
+      - alert: CreelNodeOutOfTouch
+        expr: creel_node_in_touch == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its ResourceManager"
+      - alert: CreelNodeDiskFull
+        expr: creel_node_disk_used_ratio > 0.9 or creel_node_bad_folders > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.folders }} folders of {{ $labels.instance }} are nearly full, or cannot be read"
