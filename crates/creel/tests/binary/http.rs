@@ -184,12 +184,12 @@ async fn labels_and_sizes_are_changed_and_a_resize_keeps_the_gpus() {
     let own = site.rest(&format!("nodes/{node}/get-labels")).await;
     assert_eq!(own, json!({"nodeLabelInfo": [{"name": "ssd", "exclusivity": false}]}));
 
-    let size = r#"{"resource": {"memory": 2048, "vCores": 3}, "overCommitTimeout": -1}"#;
-    assert_eq!(site.change("POST", &format!("nodes/{node}/resource"), size).await.0, 200);
+    let change = r#"{"resource": {"memory": 2048, "vCores": 3}, "overCommitTimeout": -1}"#;
+    assert_eq!(site.change("POST", &format!("nodes/{node}/resource"), change).await.0, 200);
     let amounts = eventually("size", async || {
-        let size = &site.rest("get-node-labels").await["nodeLabelInfo"][0]["partitionInfo"]["resourceAvailable"];
-        (size["memory"] == 2048)
-            .then(|| size["resourceInformations"]["resourceInformation"].clone())
+        let total = &site.rest("get-node-labels").await["nodeLabelInfo"][0]["partitionInfo"]["resourceAvailable"];
+        (total["memory"] == 2048)
+            .then(|| total["resourceInformations"]["resourceInformation"].clone())
     });
     assert_eq!(amounts.await[2]["value"], 2);
 }

@@ -22,6 +22,7 @@ async fn contested_site() -> Site {
         ("resource-calculator", "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"),
         ("root.queues", "default,train"),
         ("root.default.capacity", "0"),
+        ("root.default.maximum-applications", "1"),
         ("root.train.capacity", "100"),
     ];
     let queues = queues.map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value));

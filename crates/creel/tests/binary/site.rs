@@ -250,6 +250,7 @@ impl Site {
         let id = self
             .submit(proto::ApplicationSubmissionContext {
                 unmanaged_am: Some(true),
+                am_container_spec: Some(proto::ContainerLaunchContext::default()),
                 ..Default::default()
             })
             .await
