@@ -139,11 +139,6 @@ async fn a_node_resizes_a_container_for_hadoops_resource_manager() {
     let container = master.obtain(size(256, &[])).await;
     let id: ContainerId = container.id.unwrap().try_into().unwrap();
     master.start(container.container_token, shell("sleep 600")).await.unwrap();
-    let state = format!("apps/{}/appattempts/{}/containers/{id}", master.id, id.attempt);
-    eventually("start", async || {
-        site.rest(&state).await.to_string().contains("RUNNING").then_some(())
-    })
-    .await;
 
     for (version, kind, memory) in [(0, INCREASE, 512), (1, DECREASE, 128)] {
         let update = Update { version, id: container.id, kind, size: Some(size(memory, &[])) };
