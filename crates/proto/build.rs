@@ -10,6 +10,7 @@ use prost::Message;
 /// The Java interface by which each service is known on the wire.
 const PROTOCOLS: &[(&str, &str)] = &[
     ("ApplicationClientProtocol", "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB"),
+    ("ApplicationHistoryProtocol", "org.apache.hadoop.yarn.api.ApplicationHistoryProtocolPB"),
     ("ApplicationMasterProtocol", "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"),
     ("ContainerManagementProtocol", "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"),
     (
@@ -19,9 +20,15 @@ const PROTOCOLS: &[(&str, &str)] = &[
     ("ResourceTracker", "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"),
 ];
 
-/// The one method that two protocols have.
-const RENAMED: (&str, &str, &str) =
-    ("ContainerManagementProtocol", "signalToContainer", "SignalOnNode");
+/// The name of a method's type. The client protocol has the plain name where two share one.
+fn marker(service: &str, method: &str) -> String {
+    let plain = method[..1].to_uppercase() + &method[1..];
+    match (service, method) {
+        ("ContainerManagementProtocol", "signalToContainer") => "SignalOnNode".to_owned(),
+        ("ApplicationHistoryProtocol", _) => format!("Past{plain}"),
+        _ => plain,
+    }
+}
 
 struct MethodTypes;
 
@@ -32,12 +39,8 @@ impl prost_build::ServiceGenerator for MethodTypes {
         for method in &service.methods {
             let (name, request, response) =
                 (&method.proto_name, &method.input_type, &method.output_type);
-            let is_renamed = (&*service.proto_name, &**name) == (RENAMED.0, RENAMED.1);
-            let marker = if is_renamed {
-                RENAMED.2.to_owned()
-            } else {
-                name[..1].to_uppercase() + &name[1..]
-            };
+
+            let marker = marker(&service.proto_name, name);
             let _ = write!(
                 code,
                 "#[derive(Debug)]

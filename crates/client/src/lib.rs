@@ -1,16 +1,23 @@
-//! `creel run`: an unmanaged master, in the caller's own process, that runs one command in N containers.
+//! The commands that talk to a cluster. `creel run` is an unmanaged master, in the caller's own
+//! process, that runs one command in N containers.
 
 mod command;
+mod logs;
 mod master;
 mod printer;
+mod rest;
 mod run;
 mod task;
+mod terminal;
 
 use creel_ipc::CallError;
 use creel_model::{ApplicationId, Resources};
 use creel_proto::Malformed;
 
+pub use logs::{LogsError, LogsRequest, Task, logs};
+pub use rest::{Rest, RestError};
 pub use run::run;
+pub use terminal::printable;
 
 #[derive(Clone, Debug)]
 pub struct Job {

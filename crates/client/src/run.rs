@@ -147,9 +147,7 @@ impl<'a> Run<'a> {
                     "{started} of {count} containers have started. {}",
                     report.diagnostics()
                 );
-                // Not awaited: a reader that has stalled must not stop the heartbeats.
-                let printer = self.printer.clone();
-                tokio::spawn(async move { printer.remark(why).await });
+                self.remark(why);
                 has_said_why = true;
             }
             // The end of a container's output is the first sign that its exit is on its way.
@@ -164,6 +162,12 @@ impl<'a> Run<'a> {
             }
         }
         self.conclude(master).await
+    }
+
+    /// Not awaited: a reader that has stalled must not stop the heartbeats.
+    fn remark(&self, text: String) {
+        let printer = self.printer.clone();
+        tokio::spawn(async move { printer.remark(text).await });
     }
 
     fn ask(&self) -> proto::ResourceRequest {
@@ -244,6 +248,13 @@ impl<'a> Run<'a> {
         // The rest of a gang would wait for this one for ever. Their ends are no news.
         let is_aftermath = self.job.is_gang && !self.failures.is_empty();
         if exit.status != ExitStatus::SUCCESS && !is_aftermath {
+            // The command cannot say what the cluster has done to it, and the others may run for hours.
+            if let ContainerExit { status: status @ ExitStatus(..0), diagnostics, .. } = &exit {
+                self.remark(format!(
+                    "container {} ({id}) exited with status {status}: {diagnostics}",
+                    running.index
+                ));
+            }
             self.failures.insert(running.index, (id, exit));
             let others = self.running.keys().filter(|_| self.job.is_gang);
             self.releases.extend(others.map(|id| proto::ContainerId::from(*id)));
@@ -261,10 +272,9 @@ impl<'a> Run<'a> {
             first.diagnostics
         );
         let finished = master.finish(FinalStatus::Failed, summary).await;
-        for (index, (id, ContainerExit { status, diagnostics })) in &self.failures {
-            if self.job.count > 1 || !OWN_STATUSES.contains(&status.0) {
-                let cause = if status.0 < 0 { format!(": {diagnostics}") } else { String::new() };
-                let line = format!("container {index} ({id}) exited with status {status}{cause}");
+        for (index, (id, ContainerExit { status, .. })) in &self.failures {
+            if status.0 > 0 && (self.job.count > 1 || !OWN_STATUSES.contains(&status.0)) {
+                let line = format!("container {index} ({id}) exited with status {status}");
                 self.printer.remark(line).await;
             }
         }

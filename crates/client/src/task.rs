@@ -126,13 +126,6 @@ impl Task {
 }
 
 fn unframe(framed: &[u8]) -> Option<&[u8]> {
-    const CONTENTS: &[u8] = b"\nLogContents:\n";
-    let header_end = framed.windows(CONTENTS.len()).position(|window| window == CONTENTS)?;
-    let length = std::str::from_utf8(&framed[..header_end])
-        .ok()?
-        .rsplit_once("LogLength:")?
-        .1
-        .parse()
-        .ok()?;
-    framed[header_end + CONTENTS.len()..].get(..length)
+    let (file_bytes, header_bytes) = creel_logs::Frame::read_header(framed)?;
+    framed[header_bytes..].get(..file_bytes.try_into().ok()?)
 }

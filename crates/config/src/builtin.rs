@@ -1,6 +1,7 @@
 //! What Hadoop knows without any file: defaults, and the new names of old keys.
 
 /// The defaults of the keys that Creel reads, and of those that sites refer to as variables.
+#[expect(clippy::match_same_arms, reason = "a table")]
 pub(crate) fn default(key: &str) -> Option<&'static str> {
     let value = match key {
         "hadoop.tmp.dir" => "/tmp/hadoop-${user.name}",
@@ -22,12 +23,20 @@ pub(crate) fn default(key: &str) -> Option<&'static str> {
         }
         "yarn.resourcemanager.delegation.token.max-lifetime" => "604800000",
         "yarn.resourcemanager.delegation.token.renew-interval" => "86400000",
+        "yarn.timeline-service.hostname" => "0.0.0.0",
+        "yarn.timeline-service.address" => "${yarn.timeline-service.hostname}:10200",
+        "yarn.timeline-service.webapp.address" => "${yarn.timeline-service.hostname}:8188",
+        "yarn.timeline-service.ttl-ms" => "604800000",
+        "yarn.timeline-service.leveldb-timeline-store.ttl-interval-ms" => "300000",
+        "yarn.timeline-service.entity-group-fs-store.active-dir" => {
+            "/tmp/entity-file-history/active"
+        }
+        "yarn.timeline-service.entity-group-fs-store.done-dir" => "/tmp/entity-file-history/done",
         "yarn.scheduler.minimum-allocation-mb" => "1024",
         "yarn.scheduler.maximum-allocation-mb" => "8192",
         "yarn.scheduler.minimum-allocation-vcores" => "1",
         "yarn.scheduler.maximum-allocation-vcores" => "4",
         "yarn.scheduler.skip.node.multiplier" => "2",
-        "yarn.timeline-service.hostname" => "0.0.0.0",
         _ => {
             let of_manager =
                 key.strip_prefix("yarn.resourcemanager.").and_then(resource_manager_default);
@@ -81,6 +90,7 @@ fn node_default(key: &str) -> Option<&'static str> {
         "node-labels.provider.fetch-interval-ms" => "600000",
         "node-labels.provider.fetch-timeout-ms" => "1200000",
         "remote-app-log-dir" => "/tmp/logs",
+        "remote-app-log-dir-suffix" => "logs",
         "resource.cpu-vcores" | "resource.memory-mb" | "resource.system-reserved-memory-mb" => "-1",
         "resource.pcores-vcores-multiplier" => "1.0",
         "resource-monitor.interval-ms" => "3000",

@@ -1,9 +1,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 use creel_model::ApplicationId;
 use tracing::Level;
+
+use crate::logs::LogsOptions;
+use crate::usage::UsageOptions;
 
 /// Apache Hadoop YARN, as one binary.
 #[derive(Debug, Parser)]
@@ -44,6 +47,18 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  creel why application_1766671200000_0042")]
     Why(WhyOptions),
 
+    /// Print an application's logs, whether it runs or has ended
+    ///
+    /// It takes the flags of `yarn logs`, with one dash or two.
+    #[command(after_help = "Examples:\n  creel logs application_1766671200000_0042 --follow\n  \
+        creel logs -applicationId application_1766671200000_0042 -am -1 -log_files stderr -size -4096")]
+    Logs(Box<LogsOptions>),
+
+    /// Show GPU-hours, vcore-hours and GiB-hours: allocated, preempted, and really used
+    #[command(after_help = "Examples:\n  creel usage --since 7d --by queue\n  \
+        creel usage --since 2030-01-01 --until 2030-02-01 --csv > january.csv")]
+    Usage(UsageOptions),
+
     /// Show what the daemons would make of a site's files, and exit 1 if one would not start
     #[command(
         after_help = "Examples:\n  creel --config /etc/hadoop/conf check\n  creel check nodemanager --json"
@@ -57,6 +72,10 @@ pub(crate) enum Command {
     /// Run a NodeManager in the foreground
     #[command(name = "nodemanager")]
     NodeManager,
+
+    /// Run the server of history and usage in the foreground
+    #[command(name = "timelineserver")]
+    TimelineServer,
 }
 
 #[derive(Debug, Args)]
@@ -127,9 +146,42 @@ pub(crate) struct CheckOptions {
 pub(crate) enum Daemon {
     ResourceManager,
     NodeManager,
+    TimelineServer,
+}
+
+/// Hadoop's commands write their long flags with one dash.
+fn double_dashes(words: &mut [OsString]) {
+    let takes_value = |word: &OsString| word == "--config" || word == "--log-level";
+    let is_name = |index: &usize| {
+        !words[*index].as_encoded_bytes().starts_with(b"-") && !takes_value(&words[index - 1])
+    };
+    let Some(index) = (1..words.len()).find(is_name).filter(|index| words[*index] == "logs") else {
+        return;
+    };
+    let program = Arguments::command();
+    let flags =
+        program.find_subcommand(&words[index]).into_iter().flat_map(clap::Command::get_arguments);
+    let names: Vec<_> = flags
+        .flat_map(|flag| flag.get_all_aliases().into_iter().flatten().chain(flag.get_long()))
+        .chain(["help"])
+        .collect();
+    for word in &mut words[index..] {
+        if let Some(name) = word
+            .to_str()
+            .and_then(|word| word.strip_prefix('-'))
+            .filter(|name| names.contains(name))
+        {
+            *word = format!("--{name}").into();
+        }
+    }
 }
 
 impl Arguments {
+    pub(crate) fn of(mut words: Vec<OsString>) -> Self {
+        double_dashes(&mut words);
+        Self::parse_from(words)
+    }
+
     pub(crate) fn config_folder(&self) -> Option<PathBuf> {
         let named_by = |variable| {
             std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use creel_config::{Config, ConfigError, Environment};
 use creel_settings::audit::{self, Role};
-use creel_settings::{NodeSettings, RmSettings};
+use creel_settings::{HistorySettings, NodeSettings, RmSettings};
 
 use crate::signals::Signals;
 
@@ -31,6 +31,15 @@ pub(crate) async fn resource_manager(folder: &Path, signals: Signals) -> anyhow:
     log(audit::warnings(&config, Role::ResourceManager));
     drop(config);
     creel_rm::Server::open(settings)?.run(signals.stop()).await?;
+    Ok(0)
+}
+
+pub(crate) async fn timeline_server(folder: &Path, signals: Signals) -> anyhow::Result<u8> {
+    let config = load_config(folder, HistorySettings::load)?;
+    let settings = HistorySettings::read(&config)?;
+    log(audit::warnings(&config, Role::History));
+    drop(config);
+    creel_history::Server::open(settings).await?.run(signals.stop()).await;
     Ok(0)
 }
 

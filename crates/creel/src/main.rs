@@ -4,10 +4,11 @@ mod arguments;
 mod check;
 mod daemons;
 mod local;
+mod logs;
 mod run;
 mod signals;
-mod terminal;
 mod up;
+mod usage;
 mod why;
 
 use std::ffi::OsString;
@@ -16,7 +17,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::Parser;
 use creel_node::supervisor;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::layer::SubscriberExt;
@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == supervisor::COMMAND) {
         return supervisor::main(&words[2..]);
     }
-    let arguments = Arguments::parse_from(words);
+    let arguments = Arguments::of(words);
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_writer(std::io::stderr)
@@ -44,10 +44,14 @@ fn main() -> ExitCode {
     match execute(arguments) {
         Ok(status) => ExitCode::from(status),
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "creel: {error}");
+            complain(&creel_client::printable(&error.to_string()));
             ExitCode::FAILURE
         }
     }
+}
+
+fn complain(text: &str) {
+    let _ = writeln!(std::io::stderr(), "creel: {text}");
 }
 
 fn execute(arguments: Arguments) -> anyhow::Result<u8> {
@@ -63,6 +67,9 @@ fn execute(arguments: Arguments) -> anyhow::Result<u8> {
         match arguments.command {
             Command::ResourceManager => daemons::resource_manager(site()?, signals()?).await,
             Command::NodeManager => daemons::node_manager(site()?, signals()?).await,
+            Command::TimelineServer => daemons::timeline_server(site()?, signals()?).await,
+            Command::Logs(options) => Ok(logs::logs(site()?, *options).await),
+            Command::Usage(options) => usage::usage(site()?, &options).await,
             Command::Check(options) => check::check(site()?, &options),
             Command::Why(options) => why::why(site()?, &options).await,
             Command::Up(_) if arguments.config.is_some() => {

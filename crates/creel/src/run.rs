@@ -22,8 +22,13 @@ pub(crate) async fn run(
     if let Some(folder) = config_folder {
         return run_on(&folder, options, signals).await;
     }
-    let mut cluster =
-        LocalCluster::start(Shape { folder: None, nodes: 1, gpus: count_gpus() }).await?;
+    let mut cluster = LocalCluster::start(Shape {
+        folder: None,
+        nodes: 1,
+        gpus: count_gpus(),
+        has_history: false,
+    })
+    .await?;
     let folder = cluster.config_folder().to_owned();
     let outcome = tokio::select! {
         outcome = run_on(&folder, options, signals) => outcome,

@@ -20,6 +20,7 @@ pub(crate) async fn up(options: UpOptions, signals: Signals) -> anyhow::Result<u
         folder: options.dir,
         nodes: options.nodes,
         gpus: options.gpus,
+        has_history: true,
     })
     .await?;
     let (config, web) = (cluster.config_folder().to_owned(), cluster.web_address.clone());

@@ -2,52 +2,26 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use axum::body::{Body, Bytes, to_bytes};
-use creel_model::ApplicationId;
+use creel_client::{Rest, printable};
 use creel_settings::ClientSettings;
 use creel_web::api::Amounts;
 use creel_web::api::preemption::Plan;
 use creel_web::api::why::{self, Limit, Why};
-use creel_web::with_causes;
-use serde_json::Value;
 
 use crate::arguments::WhyOptions;
-use crate::terminal::printable;
-
-const MAX_DOCUMENT_BYTES: usize = 16 << 20;
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn why(folder: &Path, options: &WhyOptions) -> anyhow::Result<u8> {
     let ClientSettings { web, user, .. } = ClientSettings::of_folder(folder)?;
-    let address = format!("{}:{}", web.reachable_host(), web.port);
-    let place = format!("{address} ({})", web.source);
-    let fetched = tokio::time::timeout(TIMEOUT, fetch(&address, options.application, &user)).await;
-    let (is_found, body) = fetched
-        .unwrap_or_else(|_| Err(anyhow!("it was silent for {} seconds", TIMEOUT.as_secs())))
-        .map_err(|why| anyhow!("no answer from {place}: {}", with_causes(&*why)))?;
-    let not_ours = || format!("the ResourceManager at {place} is not Creel, and cannot say why");
-    let document: Value = serde_json::from_slice(&body).with_context(not_ours)?;
-    if !is_found {
-        let message = document["RemoteException"]["message"].as_str();
-        bail!(printable(message.with_context(not_ours)?));
-    }
+    let manager = Rest::new(&web, &user);
+    let document = manager.document(&why::path(options.application)).await?;
     let mut output = io::stdout().lock();
     if options.json {
         writeln!(output, "{document:#}")?;
     } else {
-        print(&mut output, &serde_json::from_value(document).with_context(not_ours)?)?;
+        print(&mut output, &serde_json::from_value(document).map_err(|_| manager.stranger())?)?;
     }
     Ok(0)
-}
-
-async fn fetch(address: &str, id: ApplicationId, user: &str) -> anyhow::Result<(bool, Bytes)> {
-    let url = format!("http://{address}{}?{}", why::path(id), creel_web::user_parameter(user));
-    let response = creel_web::http_client().get(url.parse()?).await?;
-    let is_found = response.status().is_success();
-    Ok((is_found, to_bytes(Body::new(response.into_body()), MAX_DOCUMENT_BYTES).await?))
 }
 
 fn print(output: &mut impl Write, why: &Why) -> io::Result<()> {

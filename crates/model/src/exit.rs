@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::Timestamp;
+
 /// A process's exit code, or one of YARN's negative codes for an end that it did not choose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ExitStatus(pub i32);
@@ -52,11 +54,21 @@ impl fmt::Display for ExitStatus {
 pub struct ContainerExit {
     pub status: ExitStatus,
     pub diagnostics: String,
+    /// When its last process was gone. Only Creel's nodes say these two.
+    pub at: Option<Timestamp>,
+    pub measured: Option<Measured>,
+}
+
+/// What a container really used over its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Measured {
+    pub memory_mb_millis: u64,
+    pub cpu_millis: u64,
 }
 
 impl ContainerExit {
     pub fn new(status: ExitStatus, diagnostics: impl Into<String>) -> Self {
-        Self { status, diagnostics: diagnostics.into() }
+        Self { status, diagnostics: diagnostics.into(), at: None, measured: None }
     }
 }
 

@@ -9,9 +9,10 @@ mod resource_types;
 mod resources;
 mod time;
 mod units;
+mod upload;
 
 pub use acl::{Acl, Caller};
-pub use exit::{ContainerExit, ContainerSignal, ExitStatus, keep_tail};
+pub use exit::{ContainerExit, ContainerSignal, ExitStatus, Measured, keep_tail};
 pub use ids::{ApplicationId, AttemptId, ContainerId, IdError, NodeId};
 pub use partition::Partition;
 pub use ratio::Ratio;
@@ -19,6 +20,7 @@ pub use resource_types::{GPU, MEMORY, ResourceError, ResourceType, ResourceTypes
 pub use resources::{MAX_AMOUNT, ResourceIndex, Resources};
 pub use time::Timestamp;
 pub use units::{Quantity, Unit};
+pub use upload::UploadStatus;
 
 /// An application with this tag is granted each ask whole or not at all.
 pub const GANG_TAG: &str = "creel.gang";

@@ -210,7 +210,9 @@ impl Node {
         let Some(container) = self.containers.get(&id) else { return };
         let exit = match &container.stage {
             Stage::Running => own_exit,
-            Stage::Stopping(reason) => reason.clone(),
+            Stage::Stopping(reason) => {
+                ContainerExit { at: own_exit.at, measured: own_exit.measured, ..reason.clone() }
+            }
             Stage::Preparing { .. } | Stage::Done { .. } => return,
         };
         self.used = self.used.minus(&container.assignment.size);

@@ -20,6 +20,7 @@ use rustix::process::Signal;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_blocking;
 
+use crate::aggregation::{UPLOADS_AT_ONCE, Uploads};
 use crate::folders::Folders;
 use crate::launcher::Launch;
 use crate::monitor::ContainerUse;
@@ -59,6 +60,7 @@ pub(crate) struct State {
     pub(crate) supervised: BTreeMap<ContainerId, Supervised>,
     pub(crate) shuffle_keys: BTreeMap<ApplicationId, Key>,
     pub(crate) viewers: Viewers,
+    pub(crate) uploads: Uploads,
     /// `None` if the node does not set its own.
     pub(crate) label: Option<String>,
     pub(crate) node_use: ResourceUtilization,
@@ -83,6 +85,7 @@ pub(crate) struct Agent {
     pub(crate) container_ended: Notify,
     /// Supervisors hold the reading end. It closes when this process ends, however that happens.
     pub(crate) lifeline: (PipeReader, PipeWriter),
+    pub(crate) upload_slots: Semaphore,
     fetch_slots: Semaphore,
     state: Mutex<State>,
 }
@@ -119,6 +122,7 @@ impl Agent {
             supervised: BTreeMap::new(),
             shuffle_keys: BTreeMap::new(),
             viewers: Viewers::default(),
+            uploads: Uploads::default(),
             label: None,
             node_use: ResourceUtilization::default(),
             containers_use: ResourceUtilization::default(),
@@ -136,6 +140,7 @@ impl Agent {
             has_news: Notify::new(),
             container_ended: Notify::new(),
             lifeline: io::pipe()?,
+            upload_slots: Semaphore::new(UPLOADS_AT_ONCE),
             fetch_slots: Semaphore::new(settings.concurrent_fetches),
             state: Mutex::new(state),
             settings,
@@ -179,6 +184,7 @@ impl Agent {
             }
             Effect::CleanUp { application, user } => {
                 state.shuffle_keys.remove(&application);
+                state.uploads.on_application_ended(application);
                 self.folders.start_log_retention(application);
                 tokio::spawn(remove_after(
                     self.settings.deletion_delay,

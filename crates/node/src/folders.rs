@@ -1,5 +1,6 @@
 //! Where things lie on disk. The layout is Hadoop's, because jobs rely on parts of it.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -77,6 +78,22 @@ impl Folders {
 
     pub(crate) fn logs(&self, id: ContainerId) -> PathBuf {
         pick(&self.logs, id.number.unsigned_abs()).join(format!("{}/{id}", id.application()))
+    }
+
+    /// In the order of their ids.
+    pub(crate) fn containers_with_logs(&self, id: ApplicationId) -> BTreeMap<ContainerId, PathBuf> {
+        let folders = self.logs.iter().map(|logs| logs.join(id.to_string()));
+        let real = folders.filter(|folder| folder.symlink_metadata().is_ok_and(|own| own.is_dir()));
+        let entries = real.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+        let named = entries.filter_map(|entry| {
+            Some((entry.file_name().to_str()?.parse::<ContainerId>().ok()?, entry.path()))
+        });
+        named.filter(|(container, _)| container.application() == id).collect()
+    }
+
+    /// For what applications want done with their logs. It outlives a restart.
+    pub(crate) fn orders(&self) -> PathBuf {
+        pick(&self.local, 0).join("creel-uploads")
     }
 
     /// The folder that holds the entry's one file.

@@ -18,7 +18,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
-use crate::agent::{Agent, remove_after};
+use crate::agent::{Agent, now, remove_after};
 use crate::folders::make_folder;
 use crate::{logs, processes, shuffle, supervisor};
 
@@ -69,7 +69,10 @@ impl Launch {
             ContainerExit::new(ExitStatus::NONE, format!("Cannot launch the container: {why}"))
         });
         tracing::debug!("{id} exited with {}", exit.status);
-        agent.update(|state| state.core.on_exit(id, exit));
+        agent.update(|state| {
+            let measured = state.supervised.get(&id).and_then(|own| own.usage.measured());
+            state.core.on_exit(id, ContainerExit { at: Some(now()), measured, ..exit });
+        });
         remove_after(agent.settings.deletion_delay, vec![places.private, places.work]).await;
     }
 
@@ -80,7 +83,9 @@ impl Launch {
             spawn_blocking(move || self.start(&places).map(|child| (child, places))).await??;
         let pid = child.id().unwrap_or_default();
         agent.update(|state| {
-            state.supervised.entry(id).or_default().pid = Some(pid);
+            let supervised = state.supervised.entry(id).or_default();
+            supervised.pid = Some(pid);
+            supervised.usage.start();
             state.launches.count += 1;
             state.launches.time += began.elapsed();
         });
@@ -193,7 +198,7 @@ fn explain_failure(
     });
     let mut parts = vec![format!("Container exited with a non-zero exit code {code}.")];
     let is_of_errors = |name: &str| name == SHELL_ERRORS || name.to_lowercase().contains("stderr");
-    let files = logs::list(&places.logs)
+    let files = creel_logs::local::list(&places.logs)
         .unwrap_or_default()
         .into_iter()
         .filter(|file| file.bytes > 0 && is_of_errors(&file.name));

@@ -1,6 +1,7 @@
 //! The NodeManager daemon: processes, files and sockets round `creel-node-core`.
 
 mod agent;
+mod aggregation;
 mod folders;
 mod http;
 mod label;
@@ -71,6 +72,7 @@ impl Server {
     ) -> Result<(), DaemonError> {
         let Self { agent, containers, web, shuffle } = self;
         let mut tracker = Tracker::new(Arc::clone(&agent));
+        aggregation::resume(&agent);
         let serve_shuffle = async {
             match shuffle {
                 Some(listener) => creel_web::serve(listener, shuffle::routes(&agent)).await,
@@ -96,6 +98,7 @@ impl Server {
             () = monitor::keep_house(&agent) => Ok(()),
         };
         agent.end_everything().await;
+        aggregation::finish(&agent).await;
         tracker.unregister().await;
         outcome
     }

@@ -1,7 +1,5 @@
-//! Reading the files that containers write. A job chooses what lies under their names, so no link
-//! is followed, and nothing is opened that could block.
+//! Reading containers' logs in pieces.
 
-use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -10,61 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use creel_model::{ContainerId, Timestamp};
+use creel_logs::local::open_plain;
+use creel_model::ContainerId;
 use creel_web::output::{self, Channel};
 use futures_util::{Stream, stream};
-use rustix::fs::{Mode, OFlags};
 use tokio::task::spawn_blocking;
 
 use crate::agent::Agent;
 
 const CHUNK_BYTES: u64 = 256 * 1024;
-const MAX_LISTED_FILES: usize = 10_000;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-
-#[derive(Debug)]
-pub(crate) struct LogFile {
-    pub(crate) name: String,
-    pub(crate) bytes: u64,
-    pub(crate) modified_at: Timestamp,
-}
-
-/// By name.
-pub(crate) fn list(folder: &Path) -> io::Result<Vec<LogFile>> {
-    if !folder.symlink_metadata()?.is_dir() {
-        return Err(io::ErrorKind::NotADirectory.into());
-    }
-    let describe = |entry: fs::DirEntry| {
-        let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-        Some(LogFile {
-            name: entry.file_name().into_string().ok()?,
-            bytes: metadata.len(),
-            modified_at: metadata.modified().ok()?.into(),
-        })
-    };
-    let mut files: Vec<_> =
-        fs::read_dir(folder)?.flatten().filter_map(describe).take(MAX_LISTED_FILES).collect();
-    files.sort_by(|left, right| left.name.cmp(&right.name));
-    Ok(files)
-}
-
-pub(crate) fn open_plain(path: &Path) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let folder =
-        rustix::fs::open(path.parent().unwrap_or(path), flags | OFlags::DIRECTORY, Mode::empty())?;
-    let file = File::from(rustix::fs::openat(
-        folder,
-        path.file_name().unwrap_or_default(),
-        flags,
-        Mode::empty(),
-    )?);
-    if file.metadata()?.is_file() {
-        Ok(file)
-    } else {
-        Err(io::Error::other("it is not a regular file"))
-    }
-}
 
 /// As much of the range as there is, up to one chunk.
 fn read_chunk(path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use creel_model::Measured;
 use creel_node_core::MemoryUse;
 use creel_proto::{ResourceUtilization, to_i32};
 use tokio::task::spawn_blocking;
@@ -48,13 +49,42 @@ pub(crate) struct ContainerUse {
     meter: LoadMeter,
     pub(crate) latest: ResourceUtilization,
     pub(crate) peak_mb: i32,
+    /// Since its launch, and how far that goes.
+    total: Option<(Measured, Instant)>,
+    has_been_polled: bool,
 }
 
 impl ContainerUse {
+    pub(crate) fn start(&mut self) {
+        self.meter = LoadMeter(Some((Instant::now(), 0)));
+        self.total = Some((Measured::default(), Instant::now()));
+    }
+
     fn record(&mut self, family: &[Process]) {
         let ticks = family.iter().map(|process| process.cpu_ticks).sum();
         self.latest = self.meter.utilization(memory_of(family.iter()), ticks);
         self.peak_mb = self.peak_mb.max(self.latest.pmem());
+        self.has_been_polled = true;
+        // The ticks of an orphan that has ended are no longer seen.
+        let seen_millis = ticks * 1000 / rustix::param::clock_ticks_per_second();
+        let earlier_millis = self.total.map_or(0, |(earlier, _)| earlier.cpu_millis);
+        let total = self
+            .measured()
+            .map(|total| Measured { cpu_millis: seen_millis.max(earlier_millis), ..total });
+        self.total = total.map(|total| (total, Instant::now()));
+    }
+
+    /// The time since the last poll is taken to be like that poll.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
+    pub(crate) fn measured(&self) -> Option<Measured> {
+        let (total, until) = self.total.filter(|_| self.has_been_polled)?;
+        let since = |rate: f64| (rate * until.elapsed().as_secs_f64() * 1000.0) as u64;
+        Some(Measured {
+            memory_mb_millis: total
+                .memory_mb_millis
+                .saturating_add(since(self.latest.pmem().into())),
+            cpu_millis: total.cpu_millis.saturating_add(since(self.latest.cpu().into())),
+        })
     }
 }
 
@@ -123,7 +153,10 @@ pub(crate) async fn keep_house(agent: &Arc<Agent>) {
         let mut old = spawn_blocking(move || searcher.folders.logs_older_than(retention))
             .await
             .unwrap_or_default();
-        old.retain(|(id, _)| agent.state().core.user_of(*id).is_none());
+        old.retain(|(id, _)| {
+            let state = agent.state();
+            state.core.user_of(*id).is_none() && !state.uploads.is_pending(*id)
+        });
         remove_after(Duration::ZERO, old.into_iter().map(|(_, folder)| folder).collect()).await;
     }
 }

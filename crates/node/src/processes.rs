@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -68,6 +69,11 @@ impl Table {
         }
         found
     }
+}
+
+pub(crate) fn open_inodes(pid: u32) -> impl Iterator<Item = u64> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.filter_map(|descriptor| Some(fs::metadata(descriptor.path()).ok()?.ino()))
 }
 
 /// A process that has gone meanwhile needs no signal.

@@ -17,6 +17,7 @@ use creel_proto::{
 use creel_token::{Credentials, Identifier, InvalidToken};
 
 use crate::agent::{Agent, now};
+use crate::aggregation::{self, Order};
 use crate::shuffle;
 
 type Reply<T> = Result<T, RemoteError>;
@@ -127,18 +128,20 @@ fn start_one(
 ) -> Reply<()> {
     let assignment = read_assignment(agent, caller, token)?;
     let shuffle_key = shuffle::read_key(&agent.settings, &context.service_data)?;
-    let viewers = agent
-        .settings
-        .access
-        .is_enforced
-        .then(|| read_viewers(&context).with_user(&assignment.user));
+    let (user, viewers) = (assignment.user.clone(), read_viewers(&context));
+    // The token has been verified.
+    let order = || {
+        let said = ContainerTokenIdentifier::read_unverified(token).unwrap_or_default();
+        Order::new(&agent.id, (&user, &viewers), &said.log_aggregation_context.unwrap_or_default())
+    };
     let spec = read_spec(context)?;
     agent.update(|state| {
         state.core.start(now(), assignment, spec).map_err(RemoteError::yarn)?;
-        if let Some(viewers) = viewers {
-            state.viewers.note(caller, viewers);
+        if agent.settings.access.is_enforced {
+            state.viewers.note(caller, creel_model::Acl::parse(&viewers).with_user(&user));
         }
         if state.core.user_of(caller).is_some() {
+            aggregation::begin(agent, state, caller, order);
             state.shuffle_keys.extend(shuffle_key.map(|key| (caller, key)));
         }
         Ok(())
@@ -146,12 +149,12 @@ fn start_one(
 }
 
 /// One that is too long to keep for hours lets in only the owner.
-fn read_viewers(context: &proto::ContainerLaunchContext) -> creel_model::Acl {
+fn read_viewers(context: &proto::ContainerLaunchContext) -> String {
     const MAX_BYTES: usize = 8 * 1024;
     let mut lists = context.application_acls.iter();
     let own = lists.find(|list| list.access_type() == proto::ApplicationAccessType::ViewApp);
     let text = own.map(proto::ApplicationAclMap::acl).filter(|text| text.len() <= MAX_BYTES);
-    creel_model::Acl::parse(text.unwrap_or_default())
+    text.unwrap_or(" ").to_owned()
 }
 
 fn read_assignment(

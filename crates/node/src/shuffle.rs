@@ -17,6 +17,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use creel_ipc::{RemoteError, exception};
+use creel_logs::local::open_plain;
 use creel_model::ApplicationId;
 use creel_proto::StringBytesMap;
 use creel_settings::{NodeSettings, SHUFFLE_SERVICE};
@@ -28,7 +29,7 @@ use subtle::ConstantTimeEq;
 use tokio::task::spawn_blocking;
 
 use crate::agent::Agent;
-use crate::logs::{open_plain, stream_range};
+use crate::logs::stream_range;
 
 /// Both sides name the protocol in every message.
 const PROTOCOL: [(&str, &str); 2] = [("name", "mapreduce"), ("version", "1.0.0")];

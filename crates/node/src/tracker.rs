@@ -1,10 +1,11 @@
 //! Registering with the ResourceManager, ours or Hadoop's, and the heartbeats after that.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use creel_ipc::{CallError, Client, Identity};
-use creel_model::{ContainerExit, ContainerId, ExitStatus, keep_tail};
+use creel_model::{ApplicationId, ContainerExit, ContainerId, ExitStatus, UploadStatus, keep_tail};
 use creel_node_core::{Assignment, ContainerView, Phase};
 use creel_proto::{self as proto, MasterKey, NodeAction, Resource};
 use creel_token::Key;
@@ -39,6 +40,7 @@ fn shorten(containers: impl Iterator<Item = ContainerView>) -> Vec<ContainerView
 struct News {
     exits: Vec<ContainerId>,
     grown: Vec<Assignment>,
+    uploads: BTreeMap<ApplicationId, UploadStatus>,
 }
 
 #[derive(Debug)]
@@ -170,6 +172,7 @@ impl Tracker {
         for id in &acknowledged.exits {
             state.core.acknowledge(*id);
         }
+        state.uploads.news.retain(|id, status| acknowledged.uploads.get(id) != Some(status));
         for grown in &acknowledged.grown {
             state.core.acknowledge_growth(grown);
         }
@@ -233,12 +236,17 @@ impl Tracker {
     }
 
     pub(crate) async fn unregister(&mut self) {
+        let (last_news, _) = self.heartbeat();
+        let request =
+            proto::UnRegisterNodeManagerRequest { node_id: Some((&self.agent.id).into()) };
+        let farewell = async {
+            if !last_news.log_aggregation_reports_for_apps.is_empty() {
+                let _ = self.client.call(proto::NodeHeartbeat, &last_news).await;
+            }
+            self.client.call(proto::UnRegisterNodeManager, &request).await
+        };
         if self.is_registered {
-            let request =
-                proto::UnRegisterNodeManagerRequest { node_id: Some((&self.agent.id).into()) };
-            let _ =
-                timeout(FAREWELL_TIMEOUT, self.client.call(proto::UnRegisterNodeManager, &request))
-                    .await;
+            let _ = timeout(FAREWELL_TIMEOUT, farewell).await;
         }
     }
 
@@ -281,6 +289,7 @@ impl Tracker {
                 creation_time: Some(assignment.granted_at.0),
                 node_label_expression: Some(assignment.partition.label().to_owned()),
                 allocation_request_id: Some(assignment.request_id),
+                creel_exit: status.creel_exit,
             }
         };
         proto::RegisterNodeManagerRequest {
@@ -301,7 +310,12 @@ impl Tracker {
     fn heartbeat(&self) -> (proto::NodeHeartbeatRequest, News) {
         let state = self.agent.state();
         let news = shorten(state.core.news());
+        let uploads = state.uploads.news.clone();
         let request = proto::NodeHeartbeatRequest {
+            log_aggregation_reports_for_apps: uploads
+                .iter()
+                .map(|(id, status)| proto::LogAggregationReport::new(*id, *status))
+                .collect(),
             node_labels: self.label.news(state.label.as_ref()),
             node_status: Some(self.status(&state, &news)),
             last_known_container_token_master_key: state
@@ -312,6 +326,9 @@ impl Tracker {
             last_known_nm_token_master_key: state.trust.node_keys.newest().map(Key::to_message),
         };
         let exits = news.iter().filter(|view| view.exit().is_some()).map(|view| view.assignment.id);
-        (request, News { exits: exits.collect(), grown: state.core.grown().cloned().collect() })
+        (
+            request,
+            News { exits: exits.collect(), grown: state.core.grown().cloned().collect(), uploads },
+        )
     }
 }

@@ -4,9 +4,9 @@ use creel_model as model;
 use creel_model::{Quantity, ResourceError, ResourceIndex, ResourceTypes, Resources};
 
 use crate::{
-    ApplicationAttemptId, ApplicationId, ContainerId, ContainerState, ContainerStatus, NodeId,
-    Priority, Resource, ResourceInformation, ResourceKind, ResourceTypeInfo,
-    SignalContainerCommand, SignalContainerRequest,
+    ApplicationAttemptId, ApplicationId, ContainerId, NodeId, Priority, Resource,
+    ResourceInformation, ResourceKind, ResourceTypeInfo, SignalContainerCommand,
+    SignalContainerRequest,
 };
 
 /// The longest name that DNS allows.
@@ -192,27 +192,6 @@ impl ResourceTypeInfo {
             r#type: Some(ResourceKind::Countable.into()),
         };
         types.iter().map(describe).collect()
-    }
-}
-
-impl ContainerStatus {
-    /// A container that still runs has no exit.
-    pub fn new(id: model::ContainerId, exit: Option<&model::ContainerExit>) -> Self {
-        let state = if exit.is_some() { ContainerState::Complete } else { ContainerState::Running };
-        Self {
-            container_id: Some(id.into()),
-            state: Some(state.into()),
-            diagnostics: Some(exit.map(|exit| exit.diagnostics.clone()).unwrap_or_default()),
-            exit_status: Some(exit.map_or(model::ExitStatus::NONE, |exit| exit.status).0),
-            capability: None,
-        }
-    }
-
-    pub fn exit(&self) -> Option<model::ContainerExit> {
-        (self.state() == ContainerState::Complete).then(|| {
-            let diagnostics = self.diagnostics.as_deref().unwrap_or("");
-            model::ContainerExit::new(model::ExitStatus(self.exit_status()), diagnostics)
-        })
     }
 }
 

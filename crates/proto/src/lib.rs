@@ -3,6 +3,7 @@
 //! Read a field that has a default through its getter: the raw `Option` knows nothing of defaults.
 
 mod convert;
+mod status;
 
 pub use convert::{Malformed, required, to_i32, to_i64};
 

@@ -9,6 +9,7 @@ use creel_scheduler::{NodeKey, Refusal};
 use crate::attempts::Attempt;
 use crate::commit::Step;
 use crate::records::add_seconds;
+use crate::uploads::Uploads;
 use crate::{
     ApplicationRecord, Counters, Durability, Effect, EndState, Ending, Event, FinishedContainer,
     NodeView, Preempted, ResourceManager, ResourceSeconds, Right, RmError,
@@ -37,6 +38,7 @@ pub(crate) struct Application {
     pub(crate) counters: Counters,
     pub(crate) preempted: Preempted,
     pub(crate) has_had_container: bool,
+    pub(crate) uploads: Uploads,
     /// What was wrong with its queue, whose ACLs could therefore not be checked.
     pub(crate) refusal: Option<Refusal>,
     /// The part of the scheduler's resource-seconds that has been put down to an attempt.
@@ -55,6 +57,7 @@ impl Application {
             counters: Counters::default(),
             preempted: Preempted::default(),
             has_had_container: false,
+            uploads: Uploads::default(),
             refusal: None,
             metered: Resources::zero(),
         }
@@ -140,11 +143,11 @@ impl ResourceManager {
             }
         }
         if application.stored == Stored::Ending {
-            self.retire(id);
+            self.retire(now, id);
         }
     }
 
-    pub(crate) fn on_ending_stored(&mut self, id: ApplicationId) {
+    pub(crate) fn on_ending_stored(&mut self, now: Timestamp, id: ApplicationId) {
         let Some(application) = self.applications.get_mut(&id) else { return };
         let Some(state) = application.record.ending.as_ref().map(|ending| ending.state) else {
             return;
@@ -159,12 +162,13 @@ impl ResourceManager {
         self.tally(id, &counters);
         self.effects.push(Effect::Event(Event::Ended { application: id, state }));
         if self.scheduler.leaf_of(id).is_none() {
-            self.retire(id);
+            self.retire(now, id);
         }
     }
 
     /// For an application that holds nothing, and whose ending is durable.
-    pub(crate) fn retire(&mut self, id: ApplicationId) {
+    pub(crate) fn retire(&mut self, now: Timestamp, id: ApplicationId) {
+        self.tell_of_application(now, id);
         self.completed.push_back(id);
         while self.completed.len() > self.settings.max_completed_applications
             && let Some(oldest) = self.completed.pop_front()
@@ -189,7 +193,22 @@ impl ResourceManager {
         }
     }
 
-    pub(crate) fn unmetered(&self, now: Timestamp, application: &Application) -> ResourceSeconds {
+    /// Of all its attempts, and the part of those that was preempted.
+    pub(crate) fn seconds_of(
+        &self,
+        now: Timestamp,
+        application: &Application,
+    ) -> (ResourceSeconds, ResourceSeconds) {
+        let mut all = self.unmetered(now, application);
+        let mut preempted = all.keys().map(|name| (name.clone(), 0)).collect();
+        for attempt in &application.attempts {
+            add_seconds(&mut all, &attempt.record.resource_seconds);
+            add_seconds(&mut preempted, &attempt.record.preempted_seconds);
+        }
+        (all, preempted)
+    }
+
+    fn unmetered(&self, now: Timestamp, application: &Application) -> ResourceSeconds {
         let fresh =
             self.scheduler.resource_seconds(now, application.id()).minus(&application.metered);
         self.settings

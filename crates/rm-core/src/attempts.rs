@@ -34,13 +34,21 @@ pub(crate) struct Attempt {
     pub(crate) record: AttemptRecord,
     pub(crate) stage: Stage,
     pub(crate) address: Option<MasterAddress>,
+    pub(crate) registered_at: Option<Timestamp>,
     pub(crate) progress: f32,
     pub(crate) last_heard: Timestamp,
 }
 
 impl Attempt {
     pub(crate) fn new(record: AttemptRecord, stage: Stage) -> Self {
-        Self { last_heard: record.started_at, record, stage, address: None, progress: 0.0 }
+        Self {
+            last_heard: record.started_at,
+            record,
+            stage,
+            address: None,
+            registered_at: None,
+            progress: 0.0,
+        }
     }
 
     pub(crate) fn close(&mut self) {
@@ -175,7 +183,7 @@ impl ResourceManager {
         if matches!(attempt.stage, Stage::Unregistered) {
             return self.close_unregistered(now, id);
         }
-        let ContainerExit { status, diagnostics } = exit;
+        let ContainerExit { status, diagnostics, .. } = exit;
         let diagnostics = format!(
             "AM Container for {id} exited with exitCode: {status} before it unregistered. {diagnostics}"
         );

@@ -101,13 +101,21 @@ impl ResourceManager {
         match (step, &outcome) {
             (Step::Submit(id), Ok(())) => self.on_submission_stored(now, id),
             (Step::Launch(id), Ok(())) => self.on_attempt_stored(now, id),
-            (Step::End(id), Ok(())) => self.on_ending_stored(id),
+            (Step::End(id), Ok(())) => self.on_ending_stored(now, id),
             (
                 Step::Amend(_) | Step::Update(_) | Step::DropAttempt { .. } | Step::Forget(_),
                 Ok(()),
             ) => {}
             (Step::Submit(id), Err(_)) => drop(self.applications.remove(&id)),
             (_, Err(_)) => self.commits.failed.push(step),
+        }
+        if outcome.is_ok()
+            && let Step::Submit(application)
+            | Step::Amend(application)
+            | Step::Launch(AttemptId { application, .. })
+            | Step::Update(AttemptId { application, .. }) = step
+        {
+            self.tell_of_application(now, application);
         }
         match step {
             Step::Submit(application) | Step::End(application) => {

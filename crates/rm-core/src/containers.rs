@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use creel_model::{
-    ApplicationId, ContainerExit, ContainerId, Partition, Resources, Timestamp, keep_tail,
+    ApplicationId, ContainerExit, ContainerId, ExitStatus, Partition, Resources, Timestamp,
+    keep_tail,
 };
 use creel_scheduler::{Container, Grant, NodeKey, Released};
 
@@ -35,6 +36,10 @@ pub struct FinishedContainer {
     pub(crate) reported_by: Option<NodeKey>,
 }
 
+pub(crate) fn shortened(exit: ContainerExit) -> ContainerExit {
+    ContainerExit { diagnostics: keep_tail(exit.diagnostics, MAX_EXIT_DIAGNOSTICS_BYTES), ..exit }
+}
+
 impl ResourceManager {
     pub(crate) fn run_pass(&mut self, now: Timestamp) {
         let mut grants = Vec::new();
@@ -56,6 +61,7 @@ impl ResourceManager {
                     node.applications.insert(id);
                 }
             }
+            self.tell_of_grant(container);
             if is_master {
                 self.on_master_granted(now, container.attempt);
             }
@@ -89,11 +95,8 @@ impl ResourceManager {
         exit: ContainerExit,
         reported_by: Option<NodeKey>,
     ) {
-        let Some(released) = self.release(now, id) else { return };
-        let exit = ContainerExit::new(
-            exit.status,
-            keep_tail(exit.diagnostics, MAX_EXIT_DIAGNOSTICS_BYTES),
-        );
+        let exit = shortened(exit);
+        let Some(released) = self.release(now, id, &exit) else { return };
         let finished = FinishedContainer { id, exit, reported_by };
         if released.container.is_master {
             self.on_master_exit(now, id.attempt, &finished.exit);
@@ -115,15 +118,25 @@ impl ResourceManager {
         is_doomed: impl Fn(&Container) -> bool,
     ) {
         let doomed = self.scheduler.containers(id).filter(|container| is_doomed(container));
+        let exit = ContainerExit::new(
+            ExitStatus::ABORTED,
+            "Container released, since its attempt has ended.",
+        );
         for id in doomed.map(|container| container.id).collect::<Vec<_>>() {
-            self.release(now, id);
+            self.release(now, id, &exit);
         }
     }
 
-    fn release(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
+    fn release(
+        &mut self,
+        now: Timestamp,
+        id: ContainerId,
+        exit: &ContainerExit,
+    ) -> Option<Released> {
         let released = self.scheduler.release(now, id)?;
         for container in released.companions.iter().chain([&released.container]) {
             self.nodes[container.node].untrack(container.id);
+            self.tell_of_end(now, container, exit);
             self.applications.get_mut(&id.application())?.counters.containers_released += 1;
         }
         Some(released)

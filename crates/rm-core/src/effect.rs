@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use creel_model::{ApplicationId, AttemptId, Name, NodeId, Timestamp};
 
-use crate::{Commit, CommitId, EndState, GrantedContainer, NodeState, Submission};
+use crate::{Chapter, Commit, CommitId, EndState, GrantedContainer, NodeState, Submission};
 
 /// Something that the shell must do.
 #[derive(Clone, Debug)]
@@ -22,6 +22,7 @@ pub enum Effect {
     },
     /// Start the master on its node, and report a failure to `on_launch_failed`.
     LaunchMaster(MasterLaunch),
+    History(Chapter),
     Event(Event),
 }
 

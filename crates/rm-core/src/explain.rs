@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::sync::Arc;
 
 use creel_model::{ApplicationId, Name, Resources, Timestamp};
-use creel_scheduler::{Hold, HoldId, Holder, Obstacle, QueueId, QueueTree, Reason};
+use creel_scheduler::{HoldId, Holder, Obstacle, QueueId, QueueTree, Reason};
 
 use crate::{
     ApplicationState, ApplicationView, AttemptState, NodeState, PlanView, ResourceManager, RmError,
@@ -14,8 +14,8 @@ const MAX_WAITS: usize = 10;
 const MAX_HOLDERS: usize = 5;
 const MAX_PLANS: usize = 20;
 
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn sentences<const N: usize>(parts: [Option<String>; N]) -> Option<String> {
+    parts.into_iter().flatten().reduce(|before, next| format!("{before} {next}"))
 }
 
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Explanation {
     pub queue: Name,
     pub user: Name,
     pub summary: String,
+    /// If some of its containers are about to be preempted.
+    pub warning: Option<String>,
     pub waits: Vec<Wait>,
     /// To which the queue ids refer.
     pub tree: Arc<QueueTree>,
@@ -57,12 +59,18 @@ impl ResourceManager {
     pub fn explain(&self, now: Timestamp, id: ApplicationId) -> Result<Explanation, RmError> {
         let view = self.application(now, id)?;
         let obstacles = self.binding_obstacles(now, id, MAX_WAITS);
+        let waits: Vec<_> =
+            obstacles.map(|(leaf, obstacle)| self.wait(now, id, leaf, obstacle)).collect();
+        let line = self.waiting_line(now, id).unwrap_or_else(|| describe_activity(&view));
+        let standing = waits.first().and_then(|first| self.standing(id, &first.obstacle));
+        let warning = self.warning(now, id);
         Ok(Explanation {
             state: view.state,
             queue: view.record.queue.clone(),
             user: view.record.submission.user.clone(),
-            summary: self.waiting_line(now, id).unwrap_or_else(|| describe_activity(&view)),
-            waits: obstacles.map(|(leaf, obstacle)| self.wait(now, id, leaf, obstacle)).collect(),
+            summary: sentences([Some(line), standing, warning.clone()]).unwrap_or_default(),
+            warning,
+            waits,
             tree: Arc::clone(self.scheduler.tree()),
         })
     }
@@ -103,28 +111,6 @@ impl ResourceManager {
             .filter_map(move |obstacle| Some((leaf?, obstacle)))
     }
 
-    /// What is being done for it.
-    fn prospect(&self, now: Timestamp, id: ApplicationId, obstacle: &Obstacle) -> Option<String> {
-        let holds = || obstacle.holds.iter().filter_map(|id| self.scheduler.hold(*id));
-        let Some(first) = obstacle.holds.first() else {
-            let lacks_room =
-                |reason: &Reason| matches!(reason, Reason::NoRoom | Reason::GangRoom { .. });
-            obstacle.reasons.iter().find(|reason| lacks_room(reason))?;
-            let holder = self.scheduler.holders_of_free_room(id, obstacle).next();
-            return Some(format!("Some free room is being held for {}.", holder?));
-        };
-        if let HoldId::Gang(_) = first {
-            let nodes = counted(holds().map(|hold| hold.places.len()).sum(), "node");
-            return Some(format!("Room is being held for it on {nodes}, as it comes free."));
-        }
-        let seconds = holds().map(|hold| hold.due.millis_since(now).div_ceil(1000)).max()?;
-        let members: u32 = holds().map(Hold::members).sum();
-        let victims = counted(holds().map(|hold| hold.victims.len()).sum(), "container");
-        Some(format!(
-            "Preemption will end {victims} within {seconds} s, which makes room for {members}."
-        ))
-    }
-
     fn wait(&self, now: Timestamp, id: ApplicationId, leaf: QueueId, obstacle: Obstacle) -> Wait {
         let limit = |reason: &Reason| {
             let is_permanent = obstacle.permanent.contains(reason);
@@ -152,7 +138,7 @@ impl ResourceManager {
                 .filter_map(|id| self.plan_view(self.scheduler.hold(*id)?))
                 .take(MAX_PLANS)
                 .collect(),
-            prospect: self.prospect(now, id, &obstacle),
+            prospect: sentences([self.prospect(now, id, &obstacle), self.standing(id, &obstacle)]),
             advice: self.advice(id, &obstacle),
             obstacle,
         }

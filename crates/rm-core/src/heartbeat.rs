@@ -145,10 +145,14 @@ impl ResourceManager {
                 (Some(sighting), None) => {
                     let is_repeat = matches!(sighting, Sighting::Running { in_heartbeat: last } if *last == in_heartbeat);
                     running += usize::from(!is_repeat);
-                    *sighting = Sighting::Running { in_heartbeat };
+                    let last = std::mem::replace(sighting, Sighting::Running { in_heartbeat });
+                    if matches!(last, Sighting::Awaited { .. }) {
+                        self.expect_logs(key, id.application());
+                    }
                 }
                 (Some(_), Some(exit)) => {
                     node.unacknowledged.insert(id);
+                    self.expect_logs(key, id.application());
                     self.end_container(now, id, exit, Some(key));
                 }
                 (None, Some(_)) if node.unacknowledged.contains(&id) => {}
@@ -156,6 +160,9 @@ impl ResourceManager {
                     let reply = &mut node.next_reply;
                     if exit.is_some() { &mut reply.forget } else { &mut reply.stop }.push(id);
                     self.note_application_on(key, id.application());
+                    if let Some(exit) = exit {
+                        self.tell_of_aftermath(now, id, exit);
+                    }
                 }
             }
         }

@@ -17,10 +17,12 @@ mod effect;
 mod error;
 mod explain;
 mod heartbeat;
+mod history;
 mod labels;
 mod master;
 mod nodes;
 mod preemption;
+mod prospects;
 mod queues;
 mod records;
 mod recovery;
@@ -28,6 +30,7 @@ mod resize;
 mod signals;
 mod submission;
 mod time;
+mod uploads;
 mod views;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -51,6 +54,7 @@ pub use explain::{BindingLimit, Explanation, Wait};
 pub use heartbeat::{
     ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, Usage, Utilization,
 };
+pub use history::{ApplicationChapter, Chapter, ContainerChapter};
 pub use labels::{LabelChange, LabelSource, Labels};
 pub use master::{AllocateReply, AllocateRequest, Finish, MasterAddress, Welcome};
 pub use nodes::{NodeInfo, NodeRegistration, NodeState};
@@ -82,6 +86,9 @@ pub struct Settings {
     pub hosts: HostLists,
     pub node_sizes: NodeSizes,
     pub keeps_user_metrics: bool,
+    pub keeps_history: bool,
+    /// How long after an application's end its nodes may take to upload its logs, if they are to.
+    pub log_status_timeout: Option<Duration>,
 }
 
 impl Settings {
@@ -106,6 +113,8 @@ impl Settings {
             hosts: HostLists::default(),
             node_sizes: NodeSizes::new(),
             keeps_user_metrics: false,
+            keeps_history: false,
+            log_status_timeout: None,
         }
     }
 }
@@ -115,6 +124,7 @@ pub struct ResourceManager {
     settings: Settings,
     /// Also the first half of every application id that it makes.
     started_at: Timestamp,
+    epoch: u32,
     last_application_number: i32,
     scheduler: Scheduler,
     applications: BTreeMap<ApplicationId, application::Application>,
@@ -144,6 +154,7 @@ impl ResourceManager {
             scheduler: Scheduler::new(queues, epoch),
             settings,
             started_at: now,
+            epoch,
             last_application_number: 0,
             applications: BTreeMap::new(),
             completed: VecDeque::new(),

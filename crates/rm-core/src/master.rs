@@ -143,7 +143,9 @@ impl ResourceManager {
         let attempt = self.caller(now, id)?;
         attempt.stage = Stage::Registered(Box::new(session));
         attempt.address = Some(address);
+        attempt.registered_at.get_or_insert(now);
         attempt.record.tracking_url = tracking_url;
+        self.tell_of_application(now, id.application);
         let record = &self.applications[&id.application].record;
         let leaf = self.scheduler.leaf_of(id.application).unwrap_or(QueueId::ROOT);
         Ok(Welcome {

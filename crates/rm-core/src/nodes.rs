@@ -278,6 +278,7 @@ impl ResourceManager {
             Some(application) => {
                 application.nodes.insert(key);
                 self.nodes[key].applications.insert(id);
+                self.expect_logs(key, id);
             }
             None => self.nodes[key].end_application(id),
         }

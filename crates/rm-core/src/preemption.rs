@@ -68,6 +68,11 @@ pub(crate) struct Rounds {
 }
 
 impl Rounds {
+    /// A plan that is not carried out is made again at every round.
+    fn has_just_observed(&self, plans: &[PlanView]) -> bool {
+        self.recent.back().is_some_and(|last| last.is_observed && last.plans == plans)
+    }
+
     fn add(&mut self, round: PreemptionRound) {
         self.victims += round.victims().count();
         self.recent.push_back(Arc::new(round));
@@ -181,7 +186,8 @@ impl ResourceManager {
             plans.push(plan);
         }
         plans.retain(|plan| !plan.victims.is_empty());
-        if !plans.is_empty() {
+        let is_news = !(is_observed && self.rounds.has_just_observed(&plans));
+        if !plans.is_empty() && is_news {
             let round = PreemptionRound { at: now, is_observed, plans };
             let (plans, victims) = (round.plans.len(), round.victims().count());
             self.effects.push(Effect::Event(Event::Preempted { plans, victims, is_observed }));

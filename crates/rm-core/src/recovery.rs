@@ -46,7 +46,7 @@ impl ResourceManager {
         self.create_leaves(&queues.collect::<Vec<_>>());
         for (ended_at, id) in order {
             match ended_at {
-                Some(_) => self.retire(id),
+                Some(_) => self.retire(now, id),
                 None => self.resume(now, id),
             }
         }

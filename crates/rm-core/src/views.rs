@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use creel_model::{
     ApplicationId, AttemptId, Caller, ContainerId, Name, NodeId, Partition, Resources, Timestamp,
+    UploadStatus,
 };
 use creel_scheduler::{ApplicationUsage, NodeKey, PartitionUsage};
 
 use crate::application::{Application, Stored};
 use crate::attempts::{Attempt, Stage};
-use crate::records::add_seconds;
 use crate::{
     ApplicationRecord, AttemptRecord, Counters, EndState, Ending, FinalStatus, GrantedContainer,
     Health, MasterAddress, MasterDelays, NodeInfo, NodeState, Patience, Preempted, ResourceManager,
@@ -96,6 +96,7 @@ pub struct AttemptView {
     pub state: AttemptState,
     pub is_unmanaged: bool,
     pub address: Option<MasterAddress>,
+    pub registered_at: Option<Timestamp>,
     pub progress: f32,
 }
 
@@ -113,6 +114,7 @@ pub struct ApplicationView {
     /// Since the ResourceManager started.
     pub preempted: Preempted,
     pub preempted_seconds: ResourceSeconds,
+    pub upload_status: UploadStatus,
 }
 
 impl ApplicationView {
@@ -208,7 +210,7 @@ impl NodeCounts {
 }
 
 impl Application {
-    fn durable_ending(&self) -> Option<&Ending> {
+    pub(crate) fn durable_ending(&self) -> Option<&Ending> {
         self.record.ending.as_ref().filter(|_| self.stored == Stored::Ending)
     }
 
@@ -237,6 +239,7 @@ impl Application {
             state,
             is_unmanaged: self.record.submission.is_unmanaged(),
             address: attempt.address.clone(),
+            registered_at: attempt.registered_at,
             progress: attempt.progress,
         }
     }
@@ -360,13 +363,7 @@ impl ResourceManager {
             ending: application.durable_ending().cloned(),
             ..application.record.clone()
         };
-        let mut resource_seconds = self.unmetered(now, application);
-        let types = self.settings.rules.types.iter();
-        let mut preempted_seconds = types.map(|resource| (resource.name.clone(), 0)).collect();
-        for attempt in &application.attempts {
-            add_seconds(&mut preempted_seconds, &attempt.record.preempted_seconds);
-            add_seconds(&mut resource_seconds, &attempt.record.resource_seconds);
-        }
+        let (resource_seconds, preempted_seconds) = self.seconds_of(now, application);
         let diagnostics = match &record.ending {
             Some(ending) => ending.diagnostics.clone(),
             None if state == ApplicationState::Accepted || record.submission.is_unmanaged() => {
@@ -384,6 +381,7 @@ impl ResourceManager {
             usage: self.scheduler.application_usage(id),
             resource_seconds,
             preempted: application.preempted.clone(),
+            upload_status: self.upload_status(now, application),
             preempted_seconds,
         }
     }

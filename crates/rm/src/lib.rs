@@ -6,6 +6,7 @@ mod callers;
 mod clock;
 mod delegation;
 mod failure;
+mod history;
 mod http;
 mod jmx;
 mod launcher;
@@ -24,6 +25,7 @@ mod submission;
 mod times;
 mod tokens;
 
+use std::collections::BTreeSet;
 use std::future::Future;
 use std::sync::Arc;
 
@@ -70,6 +72,8 @@ struct Daemon {
     /// Locked through whatever an administrator does.
     queue_document: Arc<Mutex<Option<QueueDocument>>>,
     readers: Arc<Semaphore>,
+    /// Present if history is published.
+    history: Option<Arc<history::Figures>>,
 }
 
 impl Daemon {
@@ -97,24 +101,39 @@ pub struct Server {
     admin: TcpListener,
     web: TcpListener,
     store: (Store, storage::Stored),
+    desk: Option<history::Desk>,
 }
 
 impl Server {
     pub fn open(mut settings: RmSettings) -> Result<Self, DaemonError> {
-        let server = Self {
+        let mut server = Self {
             client: TcpListener::from_std(settings.client.listen()?)?,
             scheduler: TcpListener::from_std(settings.scheduler.listen()?)?,
             tracker: TcpListener::from_std(settings.tracker.listen()?)?,
             admin: TcpListener::from_std(settings.admin.listen()?)?,
             web: TcpListener::from_std(settings.web.listen()?)?,
             store: storage::open(&settings)?,
+            desk: None,
             settings,
         };
+        server.desk = server.open_outbox()?;
         // Only now, since a second daemon with the same files has failed at the ports.
         if let Some(files) = &server.settings.label_files {
             files.write(&files.labels)?;
         }
         Ok(server)
+    }
+
+    fn open_outbox(&self) -> Result<Option<history::Desk>, DaemonError> {
+        let Some(publishing) = &self.settings.publishing else { return Ok(None) };
+        let scribe = history::Scribe {
+            types: Arc::clone(&self.settings.core.rules.types),
+            links: links::Links::new(&self.settings.web),
+            has_workers: publishing.has_workers,
+        };
+        let recovered: BTreeSet<_> =
+            self.store.1.applications.iter().map(|record| record.submission.id).collect();
+        history::Desk::open(publishing, scribe, |id| recovered.contains(&id)).map(Some)
     }
 
     /// With the ports that were really opened.
@@ -124,7 +143,7 @@ impl Server {
 
     /// Serves until `stop`. Every queued write is then committed.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), DaemonError> {
-        let Self { settings, client, scheduler, tracker, admin, web, store: (store, stored) } =
+        let Self { settings, client, scheduler, tracker, admin, web, store: (store, stored), desk } =
             self;
         let clock = clock::Clock::start();
         let started_at = clock.now();
@@ -140,7 +159,10 @@ impl Server {
         core.recover(started_at, stored.applications, stored.attempts);
 
         let tokens = Arc::new(tokens::Issuer::new(&settings, stored.master_key, started_at));
-        let (owner, mut owner_thread) = owner::start(core, clock, store, Arc::clone(&tokens))?;
+        let history = desk.as_ref().map(|desk| Arc::clone(&desk.figures));
+        let publisher = desk.map(|desk| desk.start(clock)).transpose()?;
+        let (owner, mut owner_thread) =
+            owner::start(core, clock, store, publisher, Arc::clone(&tokens))?;
         let (links, limits) = (links::Links::new(&settings.web), settings.rpc.limits);
         tracing::info!(
             "ResourceManager is up: clients on {}, REST at {}",
@@ -160,6 +182,7 @@ impl Server {
             links,
             clock,
             started_at,
+            history,
         });
 
         let outcome = tokio::select! {

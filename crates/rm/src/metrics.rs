@@ -1,5 +1,7 @@
 //! What Prometheus reads from the ResourceManager.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use axum::extract::State;
 use creel_model::{Partition, ResourceTypes};
 use creel_rm_core::{Activity, ClusterView, NodeState, WAIT_SECONDS};
@@ -8,6 +10,7 @@ use creel_web::WebResult;
 use creel_web::metrics::{Labels, Metric, Metrics, counter, gauge, histogram};
 
 use crate::Shared;
+use crate::history::Figures;
 use crate::owner::Effort;
 use crate::queue_view::Queues;
 
@@ -21,6 +24,12 @@ const FAILED_WRITES: Metric =
     counter("creel_store_failed_writes", "Commits that the state store refused");
 const BUSY: Metric =
     counter("creel_scheduler_busy_seconds", "The time that the scheduling thread has worked");
+
+const OUTBOX_RECORDS: Metric =
+    gauge("creel_history_outbox_records", "Records that the timeline server has not taken yet");
+const OUTBOX_BYTES: Metric = gauge("creel_history_outbox_bytes", "The size of those records");
+const HISTORY_RECORDS: Metric =
+    counter("creel_history_records", "Records that have left the outbox: sent, refused or dropped");
 
 const GUARANTEE: Metric =
     gauge("creel_queue_guarantee", "What a queue is sure to get of a partition");
@@ -51,9 +60,13 @@ pub(crate) async fn metrics(State(daemon): Shared) -> WebResult {
     let (waiting, effort) = (daemon.waiting().await?, daemon.owner.effort().await?);
     let cluster = daemon.owner.call(|core, _| core.cluster()).await?;
     let (started_at, ports) = (daemon.started_at, daemon.traffic.figures());
+    let history = daemon.history.clone();
     let answer = daemon.with_queues(move |queues| {
         let mut metrics = Metrics::new("resourcemanager", started_at, &ports);
         add_cluster(&mut metrics, &cluster, effort, queues.types());
+        if let Some(figures) = &history {
+            add_history(&mut metrics, figures);
+        }
         for queue in queues.tree().iter() {
             add_queue(&mut metrics, queues, queue);
         }
@@ -63,6 +76,16 @@ pub(crate) async fn metrics(State(daemon): Shared) -> WebResult {
         metrics.answer()
     });
     answer.await?
+}
+
+fn add_history(metrics: &mut Metrics, figures: &Figures) {
+    metrics.count(OUTBOX_RECORDS, &[], figures.waiting.load(Relaxed));
+    metrics.count(OUTBOX_BYTES, &[], figures.bytes.load(Relaxed));
+    for (outcome, count) in
+        [("sent", &figures.sent), ("refused", &figures.refused), ("dropped", &figures.dropped)]
+    {
+        metrics.count(HISTORY_RECORDS, &[("outcome", outcome)], count.load(Relaxed));
+    }
 }
 
 fn add_usage(

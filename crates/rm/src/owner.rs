@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::clock::Clock;
 use crate::failure::{Failure, Outcome};
+use crate::history::{Note, Publisher};
 use crate::launcher::Launcher;
 use crate::storage::Writer;
 use crate::tokens::Issuer;
@@ -22,6 +23,9 @@ use crate::tokens::Issuer;
 const INBOX_JOBS: usize = 8192;
 /// One pass serves up to this many inputs.
 const BATCH_JOBS: usize = 128;
+
+/// A disk that has stalled must not hold up heartbeats for longer.
+const OUTBOX_PATIENCE: Duration = Duration::from_millis(500);
 
 type Job = Box<dyn FnOnce(&mut State) + Send>;
 /// The error is the store's.
@@ -103,6 +107,15 @@ impl Owner {
         Ok(settled.await.map_err(|_| Stopping)?)
     }
 
+    /// Adds to history, and waits until all that has been told so far is in the outbox.
+    pub(crate) async fn record(&self, notes: Vec<Note>) -> Result<(), Stopping> {
+        let (marker, is_stored) = oneshot::channel();
+        let all = notes.into_iter().chain([Note::Marker(marker)]);
+        self.run(|state| all.for_each(|note| state.publish(note))).await?;
+        let _ = tokio::time::timeout(OUTBOX_PATIENCE, is_stored).await;
+        Ok(())
+    }
+
     pub(crate) async fn effort(&self) -> Result<Effort, Stopping> {
         self.run(|state| state.effort).await
     }
@@ -148,6 +161,7 @@ pub(crate) fn start(
     core: ResourceManager,
     clock: Clock,
     store: Store,
+    publisher: Option<Publisher>,
     tokens: Arc<Issuer>,
 ) -> io::Result<(Owner, OwnerThread)> {
     let (sender, inbox) = mpsc::channel(INBOX_JOBS);
@@ -157,6 +171,7 @@ pub(crate) fn start(
         core,
         clock,
         writer,
+        publisher,
         launcher: Launcher::new(owner.clone(), tokens),
         waiters: BTreeMap::new(),
         amenders: BTreeMap::new(),
@@ -166,7 +181,9 @@ pub(crate) fn start(
     let thread = std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
         let timers = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let timers = timers.expect("a runtime with only timers needs nothing that can fail");
-        timers.block_on(state.serve(inbox, stopped)).finish();
+        let State { writer, publisher, .. } = timers.block_on(state.serve(inbox, stopped));
+        writer.finish();
+        publisher.into_iter().for_each(Publisher::finish);
     })?;
     Ok((owner, OwnerThread { running, thread }))
 }
@@ -175,6 +192,7 @@ struct State {
     core: ResourceManager,
     clock: Clock,
     writer: Writer,
+    publisher: Option<Publisher>,
     launcher: Launcher,
     waiters: BTreeMap<ApplicationId, Vec<oneshot::Sender<Stored>>>,
     amenders: BTreeMap<CommitId, oneshot::Sender<Stored>>,
@@ -186,7 +204,7 @@ impl State {
         mut self,
         mut inbox: mpsc::Receiver<Job>,
         mut stopped: oneshot::Receiver<()>,
-    ) -> Writer {
+    ) -> Self {
         let mut jobs = Vec::with_capacity(BATCH_JOBS);
         let mut pass_began = Instant::now();
         loop {
@@ -197,7 +215,7 @@ impl State {
             let idle = self.core.next_deadline(now).since(now);
             tokio::select! {
                 biased;
-                _ = &mut stopped => return self.writer,
+                _ = &mut stopped => return self,
                 _ = inbox.recv_many(&mut jobs, BATCH_JOBS) => {}
                 () = tokio::task::yield_now(), if idle.is_zero() => {}
                 () = tokio::time::sleep(idle) => {}
@@ -210,6 +228,12 @@ impl State {
             }
             pass_began = Instant::now();
             self.effort.requests += pass_began - woke;
+        }
+    }
+
+    fn publish(&self, note: Note) {
+        if let Some(publisher) = &self.publisher {
+            publisher.add(note);
         }
     }
 
@@ -242,6 +266,7 @@ impl State {
                 }
             }
             Effect::LaunchMaster(launch) => self.launcher.launch(launch),
+            Effect::History(chapter) => self.publish(Note::Chapter(chapter)),
             Effect::Event(event @ Event::AttemptFailed { .. }) => tracing::warn!("{event}"),
             Effect::Event(event) => tracing::info!("{event}"),
         }

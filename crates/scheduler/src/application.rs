@@ -7,6 +7,7 @@ use creel_model::{ApplicationId, AttemptId, ContainerId, Name, Partition, Resour
 
 use crate::ask::{AskId, OpenAsk, partition_for};
 use crate::backlog::{ApplicationRank, GroupKey, Turn};
+use crate::gang::Vigil;
 use crate::ledger::Meter;
 use crate::partition::{Lane, PartitionState};
 use crate::usage::{Change, Holding};
@@ -288,7 +289,7 @@ impl Scheduler {
                 reserved: BTreeSet::new(),
                 is_gang: application.is_gang && !is_master,
                 holds: BTreeSet::new(),
-                disappointments: BTreeMap::new(),
+                vigil: Vigil::default(),
             };
             application.last_serial += 1;
             application.lines += 1;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use creel_model::{Name, Partition, Resources, Timestamp};
 
+use crate::gang::Vigil;
 use crate::{HoldId, NodeKey, NodeSpec, Queue, Scheduler, queue_key};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,8 +109,7 @@ pub(crate) struct OpenAsk {
     pub(crate) reserved: BTreeSet<NodeKey>,
     pub(crate) is_gang: bool,
     pub(crate) holds: BTreeSet<HoldId>,
-    /// How often each node has kept the gang waiting.
-    pub(crate) disappointments: BTreeMap<NodeKey, u32>,
+    pub(crate) vigil: Vigil,
 }
 
 impl OpenAsk {

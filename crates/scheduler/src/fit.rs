@@ -104,7 +104,7 @@ pub(crate) fn binding_limits<'a>(
     });
     let user_limit = (lane == Lane::Own).then_some(()).into_iter().filter_map(move |()| {
         let (leaf, user) = (&limits.tree[application.leaf], &application.user);
-        limits.user_excess_for(leaf, user, &ask.shape, ask.members())
+        limits.user_excess_for(leaf, user, &ask.size, ask.members())
     });
     let is_barred =
         lane == Lane::Own && !limits.tree[application.leaf].labels.admits(limits.partition);

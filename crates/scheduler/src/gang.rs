@@ -19,6 +19,10 @@ use crate::{Grant, NodeKey, NodeSpec, Scheduler};
 /// is more, and then tries others: their containers may never end.
 const LEAST_PATIENCE: Duration = Duration::from_mins(1);
 
+/// How long a gang that has got no closer lets others through: those who are in its way may be
+/// waiting for more before they finish. It is long enough for a round of preemption.
+pub(crate) const LAPSE: Duration = Duration::from_secs(5);
+
 pub(crate) fn patience(now: Timestamp, ask: &OpenAsk) -> Duration {
     now.since(ask.waiting_since).max(LEAST_PATIENCE)
 }
@@ -30,6 +34,16 @@ pub(crate) struct Gangs {
     /// Something has changed since they were last tried.
     pub(crate) may_fit: bool,
     pub(crate) may_need_holds: bool,
+}
+
+/// How one gang's waiting for nodes has gone.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Vigil {
+    /// How often each node has kept it waiting.
+    disappointments: BTreeMap<NodeKey, u32>,
+    /// Of its latest hold.
+    lack_at_start: Resources,
+    lapses_until: Timestamp,
 }
 
 /// A gang's members on their way to nodes.
@@ -196,8 +210,12 @@ impl Scheduler {
                 Some(HoldId::Plan(_)) => {}
                 Some(hold) if !is_allowed => drop(self.drop_hold(hold)),
                 Some(hold) if self.holds[&hold].due > now => {}
-                Some(hold) => self.move_hold(now, hold),
+                Some(hold) => {
+                    let name = ask.partition.clone();
+                    taken_up.extend((!self.move_hold(now, hold)).then_some(name));
+                }
                 None if !is_allowed || taken_up.contains(&ask.partition) => {}
+                None if now < ask.vigil.lapses_until => taken_up.extend([ask.partition.clone()]),
                 None => {
                     let name = ask.partition.clone();
                     // Those behind it wait, unless it is masters or the nodes' sizes that keep it out.
@@ -210,19 +228,37 @@ impl Scheduler {
         self.gangs.may_need_holds = false;
     }
 
-    /// The nodes that kept it waiting are tried last from now on.
-    fn move_hold(&mut self, now: Timestamp, id: HoldId) {
+    /// How much of a hold is not free yet.
+    fn lack_of(&self, id: HoldId) -> Resources {
+        let nodes = self.holds[&id].places.keys().map(|key| &self.nodes[*key]);
+        nodes.fold(Resources::zero(), |lack, node| {
+            lack.plus(&node.holds[&id].minus(&node.ready_for(id)))
+        })
+    }
+
+    /// The nodes that kept it waiting are tried last from now on. Says whether it holds any now.
+    fn move_hold(&mut self, now: Timestamp, id: HoldId) -> bool {
         let is_slow = |key: &NodeKey| self.nodes[*key].ready_for(id) != self.nodes[*key].holds[&id];
         let slow: Vec<_> = self.holds[&id].places.keys().copied().filter(is_slow).collect();
-        let Some(Hold { application, ask, .. }) = self.drop_hold(id) else { return };
-        if let Some(owner) = self.applications.get_mut(&application) {
-            owner.edit_ask(ask, |ask| {
-                for key in slow {
-                    *ask.disappointments.entry(key).or_default() += 1;
-                }
-            });
+        let lack = self.lack_of(id);
+        let Some(Hold { application, ask, .. }) = self.drop_hold(id) else { return false };
+        let waiting = &self.applications[&application].asks[&ask];
+        let is_stuck = waiting.vigil.lack_at_start.fits_in(&lack) && lack != waiting.whole();
+        self.edit_vigil(application, ask, |vigil| {
+            for key in slow {
+                *vigil.disappointments.entry(key).or_default() += 1;
+            }
+            if is_stuck {
+                vigil.lapses_until = now + LAPSE;
+            }
+        });
+        !is_stuck && self.start_hold(now, application, ask)
+    }
+
+    fn edit_vigil(&mut self, id: ApplicationId, ask: AskId, edit: impl FnOnce(&mut Vigil)) {
+        if let Some(application) = self.applications.get_mut(&id) {
+            application.edit_ask(ask, |ask| edit(&mut ask.vigil));
         }
-        self.start_hold(now, application, ask);
     }
 
     pub(crate) fn fits_beside_masters(&self, id: ApplicationId, ask: AskId) -> bool {
@@ -249,7 +285,10 @@ impl Scheduler {
         let mut layout = self.lay_out(partition, application, ask);
         let mut tiers = BTreeMap::<u32, Vec<NodeKey>>::new();
         for key in partition.hosts.values().flatten().filter(|key| self.nodes[**key].takes_grants) {
-            tiers.entry(ask.disappointments.get(key).copied().unwrap_or(0)).or_default().push(*key);
+            tiers
+                .entry(ask.vigil.disappointments.get(key).copied().unwrap_or(0))
+                .or_default()
+                .push(*key);
         }
         for mut keys in tiers.into_values() {
             keys.sort_by_cached_key(|key| {
@@ -269,7 +308,9 @@ impl Scheduler {
             let (size, places) = (ask.size.clone(), layout.places);
             let hold =
                 Hold { application: id, ask: ask_id, size, places, victims: Vec::new(), due };
-            self.place_hold(HoldId::Gang, hold);
+            let hold = self.place_hold(HoldId::Gang, hold);
+            let lack = self.lack_of(hold);
+            self.edit_vigil(id, ask_id, |vigil| vigil.lack_at_start = lack);
         }
         is_whole
     }

@@ -48,7 +48,7 @@ pub use hold::{Hold, HoldId, Places};
 pub use ledger::{Container, Released};
 pub use obstacles::{Holder, Obstacle};
 pub use pass::Grant;
-pub use preemption::{Cause, PreemptionPolicy, Verdict, Victim, WithinQueues};
+pub use preemption::{Cause, PreemptionPolicy, Standing, Verdict, Victim, WithinQueues};
 pub use queues::*;
 pub use report::{ApplicationUsage, PartitionUsage};
 pub use rules::{Calculator, Rules};

@@ -18,9 +18,9 @@ impl Scheduler {
         ask: &OpenAsk,
     ) -> Result<NodeKey, Reason> {
         let accepts = |node: NodeKey| ask.accepts(&self.nodes[node].spec, &application.blacklist);
-        let roomiest = partition.room.find(&ask.shape, |_| true).ok_or(Reason::NoRoom)?;
-        if ask.places() == 1 && accepts(roomiest) {
-            return Ok(roomiest);
+        let best = partition.room.find(&ask.shape, |_| true).ok_or(Reason::NoRoom)?;
+        if ask.places() == 1 && accepts(best) {
+            return Ok(best);
         }
 
         let on_hosts =

@@ -10,6 +10,8 @@ use crate::fit::binding_limits;
 use crate::partition::{Lane, PartitionState};
 use crate::{HoldId, QueueId, Reason, Scheduler, Sharing};
 
+const HELD_NODES_SEEN: usize = 32;
+
 /// Something that an application wants and cannot have now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {
@@ -101,8 +103,21 @@ impl Scheduler {
             Some(partition) => self.fit(now, partition, Lane::Own, application, ask).err()?,
             None => Reason::Label { exists: false },
         };
-        let is_gang = ask.is_gang && reason == Reason::NoRoom;
-        Some(if is_gang { Reason::GangRoom { now: 0, at_best: 0 } } else { reason }.kind())
+        Some(match reason {
+            Reason::NoRoom if ask.is_gang => Reason::GangRoom { now: 0, at_best: 0 }.kind(),
+            Reason::NoRoom if self.is_behind_a_hold(id, ask) => "room-held",
+            other => other.kind(),
+        })
+    }
+
+    /// Only the first few held nodes are looked at, since this is asked of every application.
+    fn is_behind_a_hold(&self, id: ApplicationId, ask: &OpenAsk) -> bool {
+        let others =
+            self.holds.values().take(HELD_NODES_SEEN).filter(|hold| hold.application != id);
+        others.flat_map(|hold| hold.places.keys()).take(HELD_NODES_SEEN).any(|key| {
+            let node = &self.nodes[*key];
+            node.spec.partition == ask.partition && ask.shape.fits_in(&node.vacant())
+        })
     }
 
     fn ask_obstacle(&self, now: Timestamp, application: &Application, ask: &OpenAsk) -> Obstacle {

@@ -2,21 +2,17 @@
 //! longest for it. Held nodes are not enough: small asks would keep the limit reached on others.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use creel_model::{ApplicationId, Name, Partition, Resources, Timestamp};
 
 use crate::application::Application;
 use crate::ask::{AskId, OpenAsk};
 use crate::backlog::Wait;
-use crate::gang::patience;
+use crate::gang::{LAPSE, patience};
 use crate::limits::Limits;
 use crate::partition::PartitionState;
 use crate::rules::Load;
 use crate::{QueueId, Reason, Scheduler};
-
-/// Long enough for a round of preemption on behalf of those who were behind.
-const LAPSE: Duration = Duration::from_secs(5);
 
 /// A queue's maximum, or a user's limit in a leaf.
 pub(crate) type Scope = (QueueId, Option<Name>);

@@ -85,7 +85,8 @@ impl Scheduler {
             let several = |count: u64| Holding { amount: ask.size.times(count), containers: count };
             let here = totals.entry(ask.partition.clone()).or_default();
             here.pending.add(&several(ask.count.into()));
-            here.reserved.add(&several(ask.reserved.len() as u64));
+            let held: u64 = ask.holds.iter().map(|id| u64::from(self.holds[id].members())).sum();
+            here.reserved.add(&several(ask.reserved.len() as u64 + held));
         }
         if let Some(attempt) = &application.attempt {
             let here = totals.entry(attempt.master_partition.clone()).or_default();

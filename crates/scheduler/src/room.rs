@@ -12,6 +12,12 @@ use crate::NodeKey;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct PoolKey(usize, Vec<ResourceIndex>);
 
+#[derive(Clone, Copy, Debug)]
+enum Order {
+    Roomiest,
+    FewestDevices,
+}
+
 /// A node's position in the index.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slot {
@@ -30,8 +36,9 @@ impl RoomIndex {
     pub(crate) fn insert(&mut self, node: NodeKey, capacity: &Resources) -> Slot {
         let custom: Vec<_> =
             capacity.iter().map(|(index, _)| index).filter(|index| index.is_custom()).collect();
+        let device = custom.first().copied();
         let pool = *self.order.entry(PoolKey(custom.len(), custom)).or_insert_with(|| {
-            self.pools.push(Pool::default());
+            self.pools.push(Pool { device, ..Pool::default() });
             self.pools.len() - 1
         });
         Slot { pool, leaf: self.pools[pool].insert(node) }
@@ -58,20 +65,34 @@ impl RoomIndex {
     pub(crate) fn search<T>(
         &self,
         shape: &Resources,
+        visit: impl FnMut(NodeKey) -> ControlFlow<T>,
+    ) -> Option<T> {
+        self.search_in(Order::Roomiest, shape, visit)
+    }
+
+    fn search_in<T>(
+        &self,
+        order: Order,
+        shape: &Resources,
         mut visit: impl FnMut(NodeKey) -> ControlFlow<T>,
     ) -> Option<T> {
         self.order
             .values()
-            .try_for_each(|pool| self.pools[*pool].search(1, shape, &mut visit))
+            .try_for_each(|pool| self.pools[*pool].search(1, order, shape, &mut visit))
             .break_value()
     }
+
+    /// A node for one container. Those that want devices are packed, which keeps whole nodes free
+    /// for asks that need all of one's.
 
     pub(crate) fn find(
         &self,
         shape: &Resources,
         accepts: impl Fn(NodeKey) -> bool,
     ) -> Option<NodeKey> {
-        self.search(shape, |node| {
+        let wants_devices = shape.iter().any(|(index, _)| index.is_custom());
+        let order = if wants_devices { Order::FewestDevices } else { Order::Roomiest };
+        self.search_in(order, shape, |node| {
             if accepts(node) { ControlFlow::Break(node) } else { ControlFlow::Continue(()) }
         })
     }
@@ -82,6 +103,9 @@ impl RoomIndex {
 struct Pool {
     /// For each subtree, the most that any one node in it has free of each resource.
     most: Vec<Resources>,
+    /// The pool's first custom resource, and for each subtree the least of it that a node with any has free.
+    device: Option<ResourceIndex>,
+    fewest: Vec<u64>,
     /// By leaf. The length is a power of two.
     nodes: Vec<Option<NodeKey>>,
     vacant: Vec<usize>,
@@ -100,6 +124,7 @@ impl Pool {
         let width = (old_width * 2).max(1);
         let rooms = self.most.split_off(old_width);
         self.most = vec![Resources::zero(); width * 2];
+        self.fewest = vec![u64::MAX; width * 2];
         self.nodes.resize(width, None);
         for (leaf, room) in rooms.into_iter().enumerate() {
             self.set(leaf, room);
@@ -110,20 +135,23 @@ impl Pool {
 
     fn set(&mut self, leaf: usize, room: Resources) {
         let mut index = self.nodes.len() + leaf;
-        self.most[index] = room;
+        let devices = self.device.map(|device| room.get(device)).filter(|free| *free > 0);
+        (self.most[index], self.fewest[index]) = (room, devices.unwrap_or(u64::MAX));
         while index > 1 {
             index /= 2;
             let most = self.most[2 * index].at_least(&self.most[2 * index + 1]);
-            if most == self.most[index] {
+            let fewest = self.fewest[2 * index].min(self.fewest[2 * index + 1]);
+            if most == self.most[index] && fewest == self.fewest[index] {
                 break;
             }
-            self.most[index] = most;
+            (self.most[index], self.fewest[index]) = (most, fewest);
         }
     }
 
     fn search<T>(
         &self,
         index: usize,
+        order: Order,
         shape: &Resources,
         visit: &mut impl FnMut(NodeKey) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
@@ -134,9 +162,12 @@ impl Pool {
             return self.nodes[leaf].map_or(ControlFlow::Continue(()), visit);
         }
         let (left, right) = (2 * index, 2 * index + 1);
-        let right_is_roomier = self.most[right].memory_mb() > self.most[left].memory_mb();
-        let (first, second) = if right_is_roomier { (right, left) } else { (left, right) };
-        self.search(first, shape, visit)?;
-        self.search(second, shape, visit)
+        let is_right_better = match order {
+            Order::Roomiest => self.most[right].memory_mb() > self.most[left].memory_mb(),
+            Order::FewestDevices => self.fewest[right] < self.fewest[left],
+        };
+        let (first, second) = if is_right_better { (right, left) } else { (left, right) };
+        self.search(first, order, shape, visit)?;
+        self.search(second, order, shape, visit)
     }
 }

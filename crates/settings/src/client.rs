@@ -15,6 +15,10 @@ pub struct ClientSettings {
     pub client: Endpoint,
     pub scheduler: Endpoint,
     pub web: Endpoint,
+    pub history: Endpoint,
+    /// Whether the files say that there is a server at that address.
+    pub has_history: bool,
+    pub logs: Option<creel_logs::Layout>,
 }
 
 impl ClientSettings {
@@ -29,6 +33,10 @@ impl ClientSettings {
             types: resources::read_types(config)?,
             client: Endpoint::read(config, "yarn.resourcemanager.address", 8032, None)?,
             web: Endpoint::read(config, "yarn.resourcemanager.webapp.address", 8088, None)?,
+            history: crate::history::read_web(config, None)?,
+            has_history: config.flag("yarn.timeline-service.enabled")? == Some(true)
+                || config.is_set("yarn.timeline-service.webapp.address"),
+            logs: crate::aggregation::read_layout(config)?,
             scheduler: Endpoint::read(
                 config,
                 "yarn.resourcemanager.scheduler.address",

@@ -3,9 +3,11 @@
 
 mod access;
 mod address;
+mod aggregation;
 pub mod audit;
 mod client;
 mod files;
+mod history;
 mod hosts;
 pub mod labels;
 mod node;
@@ -18,7 +20,9 @@ mod topology;
 
 pub use access::{GroupSettings, REMOTE_SUBMISSION, REST_SUBMISSION, RestSubmission};
 pub use address::{Endpoint, ListenError};
+pub use aggregation::Aggregation;
 pub use client::ClientSettings;
+pub use history::{DATABASE_KEY, Database, EntityFiles, HistorySettings, Publishing};
 pub use node::{LaunchSettings, NodeSettings, SHUFFLE_SERVICE};
 pub use queues::{Assignments, QueueDocument, QueueEdit, QueueStore, STORE_KEY};
 pub use reload::{NodeRules, Reloaded, Reloader};

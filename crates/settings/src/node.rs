@@ -50,6 +50,7 @@ pub struct NodeSettings {
     pub local_folders: Vec<PathBuf>,
     pub log_folders: Vec<PathBuf>,
     pub log_retention: Duration,
+    pub aggregation: Option<crate::Aggregation>,
     pub deletion_delay: Duration,
     /// `None` turns polling off.
     pub monitor_interval: Option<Duration>,
@@ -123,6 +124,7 @@ impl NodeSettings {
             local_folders: read_folders(config, &key("local-dirs"))?,
             log_folders: read_folders(config, &key("log-dirs"))?,
             log_retention: seconds("log.retain-seconds")?,
+            aggregation: crate::aggregation::read(config)?,
             deletion_delay: seconds("delete.debug-delay-sec")?,
             monitor_interval: read_monitor_interval(config)?,
             concurrent_fetches: positive(config, &key("localizer.fetch.thread-count"))?,

@@ -11,8 +11,9 @@ use crate::audit::{self, Role};
 use crate::labels::{self, LabelFiles};
 use crate::queues::store::QUEUE_FILE;
 use crate::{
-    Endpoint, GroupSettings, QueueDocument, QueueStore, Reloader, RestSubmission, RpcSettings,
-    STORE_KEY, Topology, access, hosts, positive, queues, resources, topology,
+    Endpoint, GroupSettings, Publishing, QueueDocument, QueueStore, Reloader, RestSubmission,
+    RpcSettings, STORE_KEY, Topology, access, aggregation, history, hosts, positive, queues,
+    resources, topology,
 };
 
 /// The queues' file, or their store, is read after these.
@@ -53,6 +54,9 @@ pub struct RmSettings {
     /// Without it, nothing outlives the process.
     pub state_file: Option<PathBuf>,
     pub first_epoch: u32,
+    pub publishing: Option<Publishing>,
+    /// Where masters write the entities of timeline version 2.
+    pub collector: Option<String>,
 }
 
 impl RmSettings {
@@ -73,7 +77,8 @@ impl RmSettings {
 
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         audit::refuse_unsupported(config, Role::ResourceManager)?;
-        let core = read_core(config)?;
+        let (publishing, collector) = history::read_publishing(config)?;
+        let core = Settings { keeps_history: publishing.is_some(), ..read_core(config)? };
         let bind_host = config.get("yarn.resourcemanager.bind-host")?;
         let endpoint = |name, port| {
             Endpoint::read(
@@ -109,6 +114,8 @@ impl RmSettings {
                 )?,
             },
             shown: config.shown(|key| !key.starts_with(KEY_PREFIX))?,
+            publishing,
+            collector,
             core,
             rpc: RpcSettings::read(config)?,
             client: endpoint("address", 8032)?,
@@ -147,6 +154,8 @@ fn read_core(config: &Config) -> Result<Settings, ConfigError> {
         node_sizes: hosts::read_sizes(config)?,
         keeps_user_metrics: config.flag("yarn.scheduler.capacity.user-metrics.enable")?
             == Some(true),
+        keeps_history: false,
+        log_status_timeout: aggregation::read_status_timeout(config)?,
         max_completed_applications: config
             .require("yarn.resourcemanager.max-completed-applications")?,
         max_tags: config.require("yarn.resourcemanager.application.max-tags")?,
@@ -162,9 +171,12 @@ fn read_state_file(config: &Config) -> Result<Option<PathBuf>, ConfigError> {
         return Ok(None);
     }
     config.warn(RECOVERY, "applications survive a restart, but their running containers do not: each starts a new attempt");
-    let folder = match config.get::<String>("creel.resourcemanager.state-dir")? {
+    Ok(Some(read_state_folder(config)?.join("resourcemanager.db")))
+}
+
+pub(crate) fn read_state_folder(config: &Config) -> Result<PathBuf, ConfigError> {
+    Ok(match config.get::<String>("creel.resourcemanager.state-dir")? {
         Some(folder) => PathBuf::from(folder),
         None => PathBuf::from(config.require::<String>("hadoop.tmp.dir")?).join("creel"),
-    };
-    Ok(Some(folder.join("resourcemanager.db")))
+    })
 }

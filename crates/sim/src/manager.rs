@@ -74,7 +74,10 @@ impl World {
                         self.after(1..300, Event::Commit);
                     }
                     Effect::LaunchMaster(launch) => self.launch_master(&launch)?,
-                    Effect::Settled { .. } | Effect::Amended { .. } | Effect::Event(_) => {}
+                    Effect::Settled { .. }
+                    | Effect::Amended { .. }
+                    | Effect::History(_)
+                    | Effect::Event(_) => {}
                 }
             }
         }

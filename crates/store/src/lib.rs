@@ -26,8 +26,7 @@ enum Problem {
     Newer(i64),
     #[error("it is another program's database")]
     Foreign,
-    #[error("another daemon is using it")]
-    InUse,
+
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error(transparent)]
@@ -57,7 +56,8 @@ impl Store {
     /// Creates the file and its folder if need be, for the owner's eyes only.
     pub fn open(file: &Path) -> Result<Self, StoreError> {
         let place = file.display().to_string();
-        match lock_and_connect(file) {
+        let connect = |lock| Ok((lock, prepare(Connection::open(file)?)?));
+        match claim(file).map_err(Problem::from).and_then(connect) {
             Ok((lock, connection)) => Ok(Self { connection, place, _lock: Some(lock) }),
             Err(problem) => Err(StoreError { place, problem }),
         }
@@ -84,6 +84,24 @@ impl Store {
             select.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>()
         };
         read().map_err(|why| self.error(why))
+    }
+
+    /// Every path in order, with its record's length.
+    pub fn list(&self) -> Result<Vec<(String, u32)>, StoreError> {
+        let read = || {
+            let mut select = self
+                .connection
+                .prepare("SELECT path, length(record) FROM records ORDER BY path")?;
+            select.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>()
+        };
+        read().map_err(|why| self.error(why))
+    }
+
+    pub fn read(&self, path: &str) -> Result<Vec<u8>, StoreError> {
+        let select = self.connection.prepare_cached("SELECT record FROM records WHERE path = ?1");
+        select
+            .and_then(|mut select| select.query_row([path], |row| row.get(0)))
+            .map_err(|why| self.error(why))
     }
 
     /// All of the changes are on disk when it returns, or none of them is made.
@@ -114,18 +132,18 @@ impl Store {
     }
 }
 
-fn lock_and_connect(file: &Path) -> Result<(File, Connection), Problem> {
+/// Makes a database's file for its owner's eyes only. It is this process's while the lock lives.
+pub fn claim(file: &Path) -> std::io::Result<File> {
     if let Some(folder) = file.parent() {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
     let private = |path: &Path| OpenOptions::new().append(true).create(true).mode(0o600).open(path);
     let lock = private(&file.with_extension("lock"))?;
     lock.try_lock().map_err(|why| match why {
-        TryLockError::WouldBlock => Problem::InUse,
-        TryLockError::Error(why) => why.into(),
+        TryLockError::WouldBlock => std::io::Error::other("another daemon is using it"),
+        TryLockError::Error(why) => why,
     })?;
-    private(file)?;
-    Ok((lock, prepare(Connection::open(file)?)?))
+    private(file).map(|_| lock)
 }
 
 /// Writes nothing to a store that it refuses.

@@ -155,9 +155,19 @@ impl<'a> Field<'a> {
     }
 
     /// The items of a list, with or without the element that Java's binding puts round each.
-    pub fn listed(self, element: &'a str) -> impl Iterator<Item = Self> {
-        let list = if self.value.is_object() { self.get(element) } else { self };
-        list.items().filter(|item| item.value != "")
+    pub fn listed(self, element: &'a str) -> Result<impl Iterator<Item = Self>, WebError> {
+        let list =
+            if self.value.is_object() { self.allow_only(&[element])?.get(element) } else { self };
+        Ok(list.items().filter(|item| item.value != ""))
+    }
+
+    /// Refuses a value where fields belong. An empty element of XML has none.
+    pub fn object(self) -> Result<Self, WebError> {
+        match self.value {
+            Value::Null | Value::Object(_) => Ok(self),
+            Value::String(text) if text.trim().is_empty() => Ok(self),
+            _ => Err(WebError::bad_request(format!("{} must be an object with fields", self.name))),
+        }
     }
 
     /// The names and values of an object's fields.
@@ -172,7 +182,7 @@ impl<'a> Field<'a> {
 
     /// A misspelt field would otherwise be a change that succeeds and does nothing.
     pub fn allow_only(self, known: &[&str]) -> Result<Self, WebError> {
-        let names = self.value.as_object().into_iter().flat_map(Map::keys);
+        let names = self.object()?.value.as_object().into_iter().flat_map(Map::keys);
         match names.into_iter().find(|name| !known.contains(&name.as_str())) {
             Some(name) => Err(WebError::bad_request(format!(
                 "{} has no field {name:?}; it has {}",

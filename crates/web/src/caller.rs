@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use axum::extract::FromRequestParts;
-use axum::http::header::{HOST, ORIGIN, REFERER};
+use axum::http::Method;
+use axum::http::header::{HOST, ORIGIN, REFERER, USER_AGENT};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use creel_model::Name;
@@ -77,6 +78,15 @@ pub fn refuse_other_origins(parts: &Parts, configured_host: &str) -> Result<(), 
     let referrer = header(REFERER.as_str()).map(|url| url.split('/').nth(2));
     if referrer.is_some_and(|referrer| referrer != host) {
         return Err(WebError::forbidden("a link on another site may change nothing here"));
+    }
+    let is_silent_link =
+        parts.method == Method::GET && site.is_none() && origin.is_none() && referrer.is_none();
+    if is_silent_link
+        && header(USER_AGENT.as_str()).is_some_and(|agent| agent.starts_with("Mozilla/"))
+    {
+        return Err(WebError::forbidden(
+            "a browser that does not say which page sent it may change nothing here; use curl",
+        ));
     }
     let is_of_browser = site.is_some() || origin.is_some() || referrer.is_some();
     if is_of_browser && !host.is_some_and(|host| is_our_name(host, configured_host)) {

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use axum::extract::FromRequestParts;
@@ -40,6 +41,15 @@ impl Format {
         self.under_root(root, listing)
     }
 
+    /// A list whose JSON has no wrapper, and is there even when it is empty.
+    pub fn bare_list<T>(
+        self,
+        xml_root: &str,
+        listing: &Listing<'_, T, impl Fn(&T) -> Value>,
+    ) -> Response {
+        self.encode(xml_root, &listing.even_if_empty())
+    }
+
     /// For the routes whose JSON has no wrapper.
     pub fn bare(self, xml_root: &str, body: &Value) -> Response {
         self.encode(xml_root, &WithoutNulls(body))
@@ -76,6 +86,16 @@ impl Format {
             Err(why) => (StatusCode::INTERNAL_SERVER_ERROR, why).into_response(),
         }
     }
+}
+
+/// JSON that holds what users have put, nulls and all.
+pub fn verbatim(document: &impl Serialize) -> Response {
+    Format::Json.encode("", document)
+}
+
+/// A browser must not take a user's log for a page.
+pub fn text_stream(kind: &'static str, body: axum::body::Body) -> Response {
+    ([(CONTENT_TYPE, kind), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body).into_response()
 }
 
 fn to_xml(root: &str, body: &impl Serialize) -> Result<String, String> {
@@ -116,6 +136,30 @@ impl Query {
         let items =
             self.0.iter().filter(|(key, _)| key == name).flat_map(|(_, value)| value.split(','));
         items.map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    }
+
+    /// From `<name>Begin` and `<name>End`, if either is given.
+    pub fn time_range(&self, name: &str) -> Result<Option<RangeInclusive<i64>>, WebError> {
+        let (begin, end) =
+            (self.number(&format!("{name}Begin"))?, self.number(&format!("{name}End"))?);
+        let range = begin.unwrap_or(0)..=end.unwrap_or(i64::MAX);
+        if *range.start() < 0 || range.is_empty() {
+            return Err(WebError::bad_request(format!(
+                "{name}Begin must be 0 or more, and no later than {name}End"
+            )));
+        }
+        Ok(begin.or(end).map(|_| range))
+    }
+
+    /// The content type that `format` asks a log to have.
+    pub fn log_format(&self) -> Result<&'static str, WebError> {
+        match self.text("format").unwrap_or("text") {
+            "text" => Ok("text/plain; charset=utf-8"),
+            "octet-stream" => Ok("application/octet-stream"),
+            other => Err(WebError::bad_request(format!(
+                "format={other} is neither text nor octet-stream"
+            ))),
+        }
     }
 
     pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, WebError> {

@@ -6,6 +6,7 @@ use axum::extract::Request;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
+use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use crate::Format;
@@ -72,19 +73,30 @@ impl WebError {
         let unknown = |uri: Uri| async move {
             Self::not_found(format!("there is nothing at {}", uri.path()))
         };
-        routes.fallback(unknown).layer(from_fn(|request: Request, next: Next| async {
-            let format = Format::accepted(request.headers());
-            let is_probe = request.method() == Method::OPTIONS;
-            let mut response = next.run(request).await;
-            // Hadoop's clients ask with OPTIONS whether they must authenticate, and need a 200.
-            if is_probe && response.status() == StatusCode::METHOD_NOT_ALLOWED {
-                *response.status_mut() = StatusCode::OK;
-            }
-            match response.extensions().get::<Self>() {
-                Some(error) if format == Format::Xml => error.render(format),
-                _ => response,
-            }
-        }))
+        let wrong_method = |method: Method, uri: Uri| async move {
+            Self::failed(
+                StatusCode::METHOD_NOT_ALLOWED,
+                format!("{} does not take {method}", uri.path()),
+            )
+        };
+        routes.fallback(unknown).method_not_allowed_fallback(wrong_method).layer(from_fn(
+            |request: Request, next: Next| async {
+                let format = Format::accepted(request.headers());
+                let is_probe = request.method() == Method::OPTIONS;
+                let mut response = match percent_decode_str(request.uri().path()).decode_utf8() {
+                    Ok(_) => next.run(request).await,
+                    Err(_) => Self::bad_request("the path is not UTF-8").into_response(),
+                };
+                // Hadoop's clients ask with OPTIONS whether they must authenticate, and need a 200.
+                if is_probe && response.status() == StatusCode::METHOD_NOT_ALLOWED {
+                    return StatusCode::OK.into_response();
+                }
+                match response.extensions().get::<Self>() {
+                    Some(error) if format == Format::Xml => error.render(format),
+                    _ => response,
+                }
+            },
+        ))
     }
 }
 

@@ -29,10 +29,10 @@ use tokio::net::{TcpListener, TcpStream};
 pub use body::{Body, Field};
 pub use caller::{is_from_this_host, named_user, refuse_other_origins, user_parameter};
 pub use configuration::show_configuration;
-pub use document::{Format, Query};
+pub use document::{Format, Query, text_stream, verbatim};
 pub use error::{WebError, WebResult, parse_id};
 pub use page::page;
-pub use shapes::{Entries, ResourceInfo, Versions, container_log_url};
+pub use shapes::{Entries, ResourceInfo, Versions, container_log_url, path_segment};
 pub use value::{Listing, Nested, float, merged};
 
 const MAX_CONNECTIONS: usize = 10_000;

@@ -77,7 +77,11 @@ impl Versions {
     pub const BUILT_ON: &str = "unknown";
 }
 
+pub fn path_segment(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, PATH_SEGMENT)
+}
+
 pub fn container_log_url(node_http_address: &str, container: ContainerId, user: &str) -> String {
-    let user = utf8_percent_encode(user, PATH_SEGMENT);
+    let user = path_segment(user);
     format!("http://{node_http_address}/node/containerlogs/{container}/{user}")
 }

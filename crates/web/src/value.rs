@@ -44,6 +44,10 @@ impl<'a, T, F: Fn(&T) -> Value> Listing<'a, T, F> {
     pub fn new(name: &'static str, items: &'a [T], describe: F) -> Self {
         Self { name, items, describe }
     }
+
+    pub(crate) fn even_if_empty(&self) -> impl Serialize {
+        std::collections::BTreeMap::from([(self.name, Items(self))])
+    }
 }
 
 struct Items<'a, T, F>(&'a Listing<'a, T, F>);

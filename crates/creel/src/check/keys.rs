@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use creel_settings::audit::{Auditor, Role, Standing};
-use creel_settings::{NodeSettings, RmSettings};
 use serde::Serialize;
 
 use super::Reading;
@@ -27,7 +26,7 @@ pub(super) struct Key {
 
 /// Of two daemons' views of a key, the later in this order counts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Finding {
+pub(super) enum Finding {
     Irrelevant,
     Unknown(Option<String>),
     Unsupported,
@@ -36,9 +35,9 @@ enum Finding {
     Guarded,
 }
 
-pub(super) fn sort(manager: &Reading<RmSettings>, node: &Reading<NodeSettings>) -> Keys {
+pub(super) fn sort<'a>(findings: impl Iterator<Item = (&'a str, Finding)>) -> Keys {
     let mut strongest = BTreeMap::new();
-    for (key, finding) in manager.findings(Role::ResourceManager).chain(node.findings(Role::Node)) {
+    for (key, finding) in findings {
         let known = strongest.entry(key).or_insert(Finding::Irrelevant);
         *known = finding.max(known.clone());
     }
@@ -58,7 +57,7 @@ pub(super) fn sort(manager: &Reading<RmSettings>, node: &Reading<NodeSettings>) 
 }
 
 impl<T> Reading<T> {
-    fn findings(&self, role: Role) -> impl Iterator<Item = (&str, Finding)> {
+    pub(super) fn findings(&self, role: Role) -> impl Iterator<Item = (&str, Finding)> {
         let find = move |standing| match standing {
             Standing::Unsupported | Standing::Unknown { suggestion: None }
                 if self.settings.is_none() =>

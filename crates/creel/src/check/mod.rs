@@ -9,7 +9,7 @@ use std::path::Path;
 
 use creel_config::{Config, ConfigError};
 use creel_settings::audit::{self, Role};
-use creel_settings::{NodeSettings, RmSettings};
+use creel_settings::{HistorySettings, NodeSettings, RmSettings};
 use serde::Serialize;
 
 use crate::arguments::{CheckOptions, Daemon};
@@ -20,6 +20,7 @@ use crate::daemons::{Loader, load_config};
 struct Report {
     resourcemanager: Verdict,
     nodemanager: Verdict,
+    timelineserver: Verdict,
     queues: Vec<queues::QueueShares>,
     keys: keys::Keys,
 }
@@ -76,14 +77,20 @@ impl<T> Reading<T> {
 pub(crate) fn check(folder: &Path, options: &CheckOptions) -> anyhow::Result<u8> {
     let manager = Reading::new(folder, RmSettings::load, Role::ResourceManager, RmSettings::read);
     let node = Reading::new(folder, NodeSettings::load, Role::Node, NodeSettings::read);
+    let history = Reading::new(folder, HistorySettings::load, Role::History, HistorySettings::read);
+    let findings = manager
+        .findings(Role::ResourceManager)
+        .chain(node.findings(Role::Node))
+        .chain(history.findings(Role::History));
     let read = manager.config.as_ref().zip(manager.settings.as_ref());
     let report = Report {
         queues: read
             .map(|(config, settings)| queues::describe(config, settings))
             .unwrap_or_default(),
-        keys: keys::sort(&manager, &node),
+        keys: keys::sort(findings),
         resourcemanager: manager.verdict,
         nodemanager: node.verdict,
+        timelineserver: history.verdict,
     };
     let mut output = io::BufWriter::new(io::stdout().lock());
     let printed = if options.json {
@@ -99,6 +106,7 @@ pub(crate) fn check(folder: &Path, options: &CheckOptions) -> anyhow::Result<u8>
     let verdict = match options.daemon {
         Daemon::ResourceManager => &report.resourcemanager,
         Daemon::NodeManager => &report.nodemanager,
+        Daemon::TimelineServer => &report.timelineserver,
     };
     Ok(u8::from(!verdict.refusals.is_empty()))
 }

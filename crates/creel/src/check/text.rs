@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::keys::Key;
 use super::queues::QueueShares;
 use super::{Report, Verdict};
-use crate::terminal::printable;
+use creel_client::printable;
 
 pub(super) fn print(output: &mut impl Write, report: &Report) -> io::Result<()> {
     for rows in report.queues.chunk_by(|left, right| left.label == right.label) {
@@ -27,6 +27,7 @@ pub(super) fn print(output: &mut impl Write, report: &Report) -> io::Result<()> 
     }
     print_keys(output, "Unsupported", &keys.unsupported)?;
     print_keys(output, "Unknown", &keys.unknown)?;
+    print_verdict(output, "The timeline server", &report.timelineserver)?;
     print_verdict(output, "A NodeManager", &report.nodemanager)?;
     print_verdict(output, "The ResourceManager", &report.resourcemanager)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use creel_config::Config;
 use creel_settings::audit::{self, Role};
-use creel_settings::{NodeSettings, RmSettings};
+use creel_settings::{HistorySettings, NodeSettings, RmSettings};
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -21,6 +21,8 @@ pub(crate) struct Shape {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) nodes: u32,
     pub(crate) gpus: u32,
+    /// With a timeline server, and aggregated logs.
+    pub(crate) has_history: bool,
 }
 
 /// Daemons that are stopped together.
@@ -53,6 +55,7 @@ impl Group {
 pub(crate) struct LocalCluster {
     site: Site,
     pub(crate) web_address: String,
+    history: Group,
     manager: Group,
     nodes: Group,
     temporary: Option<TempDir>,
@@ -78,9 +81,25 @@ impl LocalCluster {
             .as_deref()
             .or(temporary.as_ref().map(TempDir::path))
             .context("no folder")?;
-        let site = Site::create(&std::path::absolute(folder)?, shape.gpus, temporary.is_none())?;
+        let mut site =
+            Site::create(&std::path::absolute(folder)?, shape.gpus, temporary.is_none())?;
 
-        let config = site.load(RmSettings::load)?;
+        let mut history = Group::default();
+        if shape.has_history {
+            let server = creel_history::Server::open(HistorySettings::read(
+                &site.load(HistorySettings::load)?,
+            )?)
+            .await?;
+            site.publish_history(server.settings())?;
+            let stop = history.stop_signal();
+            history.daemons.spawn(async {
+                server.run(stop).await;
+                Ok(())
+            });
+        }
+        let mut config = site.load(RmSettings::load)?;
+        // Only here: a Java client that saw it would need the timeline client's jars.
+        config.set("yarn.timeline-service.enabled", Some(&shape.has_history.to_string()));
         let server = creel_rm::Server::open(RmSettings::read(&config)?)?;
         if temporary.is_none() {
             report_queue_warnings(&config);
@@ -90,6 +109,7 @@ impl LocalCluster {
         let mut cluster = Self {
             site,
             web_address,
+            history,
             manager: Group::default(),
             nodes: Group::default(),
             temporary,
@@ -131,6 +151,7 @@ impl LocalCluster {
         tokio::select! {
             cause = self.manager.failure() => cause,
             cause = self.nodes.failure() => cause,
+            cause = self.history.failure(), if !self.history.daemons.is_empty() => cause,
         }
     }
 
@@ -138,6 +159,7 @@ impl LocalCluster {
     pub(crate) async fn stop(self) {
         self.nodes.stop().await;
         self.manager.stop().await;
+        self.history.stop().await;
         if let Some(folder) = self.temporary.map(TempDir::keep) {
             // The nodes may still be removing parts of it.
             let remove = || creel_fs::remove_tree(&folder);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, ensure};
 use creel_config::{Config, Environment, to_xml};
 use creel_model::GPU;
-use creel_settings::{RmSettings, SHUFFLE_SERVICE};
+use creel_settings::{HistorySettings, RmSettings, SHUFFLE_SERVICE};
 
 pub(super) const QUEUE_FILE: &str = "capacity-scheduler.xml";
 /// Shows that the files beside it are ours to overwrite. A running cluster holds a lock on it.
@@ -24,6 +24,8 @@ pub(super) struct Site {
     pub(super) config_folder: PathBuf,
     gpus: u32,
     is_kept: bool,
+    /// The timeline server's RPC and web addresses, once it has them.
+    history: Option<[String; 2]>,
     _lock: File,
 }
 
@@ -51,7 +53,14 @@ impl Site {
         let lock = lock.map_err(|why| anyhow!("cannot write to {name}: {why}"))?;
         ensure!(lock.try_lock().is_ok(), "another `creel up` is running in {name}");
 
-        let site = Self { folder: folder.to_owned(), config_folder, gpus, is_kept, _lock: lock };
+        let site = Self {
+            folder: folder.to_owned(),
+            config_folder,
+            gpus,
+            is_kept,
+            history: None,
+            _lock: lock,
+        };
         site.write_fixed_files()?;
         site.write_yarn_site([ANY_PORT; 5].map(str::to_owned))?;
         Ok(site)
@@ -113,6 +122,9 @@ impl Site {
             .map_or(0, usize::from)
             .max(LEAST_VCORES)
             .to_string();
+        let [history, history_web] =
+            self.history.clone().unwrap_or([ANY_PORT; 2].map(str::to_owned));
+        let has_history = self.history.is_some().to_string();
         let properties = [
             ("yarn.resourcemanager.hostname", "127.0.0.1"),
             ("yarn.resourcemanager.address", &client),
@@ -132,8 +144,20 @@ impl Site {
             (&format!("yarn.nodemanager.resource-type.{GPU}"), &self.gpus.to_string()),
             ("yarn.nodemanager.aux-services", SHUFFLE_SERVICE),
             ("yarn.nodemanager.env-whitelist", INHERITED),
+            ("yarn.timeline-service.address", &history),
+            ("yarn.timeline-service.webapp.address", &history_web),
+            ("yarn.system-metrics-publisher.enabled", &has_history),
+            ("yarn.log-aggregation-enable", &has_history),
+            ("yarn.nodemanager.remote-app-log-dir", &self.path("aggregated-logs")),
+            // The plain files are handy on one machine.
+            ("yarn.log-aggregation.enable-local-cleanup", "false"),
         ];
         self.write("yarn-site.xml", &properties)
+    }
+
+    pub(super) fn publish_history(&mut self, opened: &HistorySettings) -> anyhow::Result<()> {
+        self.history = Some([&opened.address, &opened.web].map(ToString::to_string));
+        self.write_yarn_site([ANY_PORT; 5].map(str::to_owned))
     }
 
     /// Tells clients and nodes the ports that the ResourceManager was given.

@@ -13,7 +13,9 @@ use prost_types::{
 
 use crate::hadoop::{class_path, java_home, succeed};
 
-const CLASSES: [&str; 16] = [
+/// Fields that Creel adds have this number or a higher one, and messages whose names say so.
+const FIRST_OWN_FIELD: i32 = 1000;
+const CLASSES: [&str; 17] = [
     "ipc.protobuf.RpcHeaderProtos",
     "ipc.protobuf.IpcConnectionContextProtos",
     "ipc.protobuf.ProtobufRpcEngine2Protos",
@@ -27,6 +29,7 @@ const CLASSES: [&str; 16] = [
     "yarn.proto.YarnServerResourceManagerServiceProtos",
     "yarn.proto.ResourceManagerAdministrationProtocol",
     "yarn.proto.ApplicationClientProtocol",
+    "yarn.proto.ApplicationHistoryProtocol",
     "yarn.proto.ApplicationMasterProtocol",
     "yarn.proto.ContainerManagementProtocol",
     "yarn.proto.ResourceTracker",
@@ -151,11 +154,12 @@ fn compare_field(
 #[test]
 fn every_message_field_and_method_is_hadoops() {
     let (ours, hadoops) = (Schema::decode(creel_proto::DESCRIPTORS), hadoops_schema());
-    assert!(ours.messages.len() > 90 && ours.services.len() == 5);
-    for (name, message) in &ours.messages {
+    assert!(ours.messages.len() > 90 && ours.services.len() == 6);
+    for (name, message) in ours.messages.iter().filter(|(name, _)| !name.starts_with("creel")) {
         let originals =
             &hadoops.messages.get(name).unwrap_or_else(|| panic!("Hadoop has no {name}")).field;
-        for field in &message.field {
+        assert!(originals.iter().all(|original| original.number() < FIRST_OWN_FIELD), "{name}");
+        for field in message.field.iter().filter(|field| field.number() < FIRST_OWN_FIELD) {
             let place = format!("{}.{}", message.name(), field.name());
             let original = originals
                 .iter()

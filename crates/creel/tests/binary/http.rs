@@ -91,7 +91,11 @@ async fn a_bad_body_is_refused_with_its_cause() {
         ("/resource", json!({"memory": -1}), "memory-mb=-1"),
         ("/resource", json!({"memory": 128, "fpga": 1}), "fpga"),
         ("/resource", json!({"memory": 1_000_000}), "1000000"),
+        ("/resource", json!(128), "resource must be an object"),
         ("/am-container-spec", json!({"comands": {}}), "comands"),
+        ("/am-container-spec", json!("sleep 1"), "am-container-spec must be an object"),
+        ("/am-container-spec", json!({"commands": {"cmd": "true"}}), "cmd"),
+        ("/am-container-spec", json!({"credentials": {"token": {}}}), "token"),
         ("/am-container-spec", json!({"service-data": {"a": "?"}}), "base64"),
         (
             "/am-container-spec",
@@ -107,6 +111,14 @@ async fn a_bad_body_is_refused_with_its_cause() {
     }
     assert_eq!(site.rest("apps").await, json!({"apps": {}}));
     assert_eq!(site.change("POST", "reservation/submit", "{}").await.0, 501);
+    for (method, path, expected) in [
+        ("GET", "apps/%ff", 400),
+        ("DELETE", "apps", 405),
+        ("GET", "scheduler/activities?groupBy=z", 400),
+    ] {
+        let (status, text) = site.change(method, path, "").await;
+        assert!(status == expected && text.contains("RemoteException"), "{path}: {status} {text}");
+    }
 }
 
 #[tokio::test]
@@ -133,6 +145,10 @@ async fn other_hosts_and_other_sites_pages_are_turned_away() {
         assert_eq!(send(&site, "PUT", &state, &kill, headers).await.0, 403);
     }
     assert_eq!(site.rest("apps?states=ACCEPTED").await["apps"]["app"].as_array().unwrap().len(), 1);
+
+    let (status, text) =
+        send(&site, "GET", "scheduler-conf/format", &kill, &[("user-agent", "Mozilla/5.0")]).await;
+    assert!(status == 403 && text.contains("browser"), "{text}");
 
     let open = Site::up(&[(REMOTE, "true")]).await;
     assert_eq!(

@@ -135,7 +135,13 @@ async fn the_description_of_the_api_is_whole() {
     let site = Site::up(&[]).await;
     let expected = [
         (&site.web, &["/api/v1/apps/{app}/why", "/api/v1/preemptions"][..]),
-        (&site.node_web, &["/api/v1/containers/{container}/output"]),
+        (
+            &site.node_web,
+            &[
+                "/api/v1/containers/{container}/output",
+                "/api/v1/applications/{application}/logged-containers",
+            ],
+        ),
     ];
     for (address, paths) in expected {
         let document = Site::json(address, "/api/v1/openapi.json").await;

@@ -4,25 +4,25 @@ use std::io;
 
 use axum::body::Body;
 use axum::extract::{Path, State};
-use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::response::{IntoResponse, Response};
+use axum::http::Uri;
+use axum::response::{IntoResponse, Redirect, Response};
 use bytes::Bytes;
+use creel_logs::{Frame, LogFile, Whereabouts, listing, local, wanted_range};
 use creel_model::ContainerId;
-use creel_web::api::Refusal;
-use creel_web::{Format, Query, WebError, WebResult, output};
+use creel_web::api::{LOGGED_CONTAINERS_ROUTE, Refusal};
+use creel_web::{Format, Query, WebError, WebResult, output, parse_id, text_stream, verbatim};
 use futures_util::{Stream, StreamExt, stream};
-use serde_json::json;
 
 use super::Shared;
 use crate::agent::Agent;
-use crate::logs::{self, LogFile};
+use crate::logs;
 use crate::viewers::Reader;
 
 /// How much of each file the page shows.
 const PAGE_TAIL_BYTES: i64 = 4096;
 
 fn files_of(agent: &Agent, id: ContainerId) -> Result<Vec<LogFile>, WebError> {
-    logs::list(&agent.folders.logs(id))
+    local::list(&agent.folders.logs(id))
         .map_err(|why| WebError::not_found(format!("this node has no logs of {id}: {why}")))
 }
 
@@ -31,22 +31,35 @@ fn file_of(agent: &Agent, id: ContainerId, name: &str) -> Result<LogFile, WebErr
     file.ok_or_else(|| WebError::not_found(format!("{id} has no log named {name:?}")))
 }
 
-fn modified(file: &LogFile) -> String {
-    let at = jiff::Timestamp::from_millisecond(file.modified_at.0).unwrap_or_default();
-    at.strftime("%a %b %d %H:%M:%S +0000 %Y").to_string()
+/// For logs that have left the node. The mark keeps the other server from sending the caller back.
+fn redirect(place: Option<String>, uri: &Uri, absence: WebError) -> WebResult {
+    let query = uri.query().map(|query| format!("{query}&")).unwrap_or_default();
+    let location = place
+        .and_then(|place| format!("{place}?{query}redirected_from_node=true").parse::<Uri>().ok());
+    Ok(Redirect::temporary(&location.ok_or(absence)?.to_string()).into_response())
+}
+
+fn to_log_service(agent: &Agent, uri: &Uri, absence: WebError) -> WebResult {
+    let service = agent.settings.aggregation.as_ref().and_then(|own| own.service_url.as_deref());
+    let path = uri.path().trim_start_matches("/ws/v1/node");
+    redirect(service.map(|url| format!("{}{path}", url.trim_end_matches('/'))), uri, absence)
 }
 
 pub(super) async fn log_list(
     State(agent): Shared,
     format: Format,
     reader: Reader,
+    uri: Uri,
     Path(id): Path<String>,
 ) -> WebResult {
-    let describe = |file: &LogFile| json!({"fileName": file.name, "fileSize": file.bytes.to_string(), "lastModifiedTime": modified(file)});
-    let files: Vec<_> =
-        files_of(&agent, reader.container(&agent, &id)?)?.iter().map(describe).collect();
-    let list = json!({"containerLogInfo": files, "logAggregationType": "LOCAL", "containerId": id, "nodeId": agent.id.to_string()});
-    Ok(format.wrapped("containerLogsInfo", &list))
+    let id = reader.container(&agent, &id)?;
+    match files_of(&agent, id) {
+        Ok(files) => Ok(format.wrapped(
+            "containerLogsInfo",
+            &listing(id, &agent.id.to_string(), Whereabouts::Local, &files),
+        )),
+        Err(absence) => to_log_service(&agent, &uri, absence),
+    }
 }
 
 /// A log between Hadoop's header and footer: its first `size` bytes, or if that is negative its last.
@@ -56,56 +69,35 @@ fn framed(
     file: &LogFile,
     size: i64,
 ) -> impl Stream<Item = io::Result<Bytes>> + use<> {
-    let LogFile { name, bytes, .. } = file;
-    let length = size.unsigned_abs().min(*bytes);
-    let range = if size < 0 { bytes - length..*bytes } else { 0..length };
-    let title = format!("Container: {id} on {}\nLogAggregationType: LOCAL\n", agent.id);
-    let rule = "=".repeat(title.find('\n').unwrap_or(0));
-    let header = format!(
-        "{title}{rule}\nLogType:{name}\nLogLastModifiedTime:{}\nLogLength:{bytes}\nLogContents:\n",
-        modified(file)
-    );
     let is_running = agent.state().core.container(id).is_some_and(|view| view.exit().is_none());
-    let caveat = if is_running {
-        format!(".This log file belongs to a running container ({id}) and so may not be complete.")
-    } else {
-        String::new()
-    };
-    let footer = format!("End of LogType:{name}{caveat}\n{}\n\n", "*".repeat(name.len() + 65));
+    let whereabouts = if is_running { Whereabouts::Running } else { Whereabouts::Local };
+    let frame = Frame { container: id, node: &agent.id.to_string(), file, whereabouts };
+    let content =
+        logs::stream_range(agent.folders.logs(id).join(&file.name), wanted_range(file.bytes, size));
     let text = |text: String| stream::iter([Ok(Bytes::from(text))]);
-    text(header)
-        .chain(logs::stream_range(agent.folders.logs(id).join(name), range))
-        .chain(text(footer))
+    text(frame.header()).chain(content).chain(text(frame.footer()))
 }
 
 fn streamed(
     kind: &'static str,
     body: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
 ) -> Response {
-    ([(CONTENT_TYPE, kind), (X_CONTENT_TYPE_OPTIONS, "nosniff")], Body::from_stream(body))
-        .into_response()
+    text_stream(kind, Body::from_stream(body))
 }
 
 pub(super) async fn log_file(
     State(agent): Shared,
     reader: Reader,
     query: Query,
+    uri: Uri,
     Path((id, name)): Path<(String, String)>,
 ) -> WebResult {
-    let kind = match query.text("format").unwrap_or("text") {
-        "text" => "text/plain; charset=utf-8",
-        "octet-stream" => "application/octet-stream",
-        other => {
-            return Err(WebError::bad_request(format!(
-                "format={other} is neither text nor octet-stream"
-            )));
-        }
-    };
+    let (kind, size) = (query.log_format()?, query.number("size")?.unwrap_or(i64::MAX));
     let id = reader.container(&agent, &id)?;
-    Ok(streamed(
-        kind,
-        framed(&agent, id, &file_of(&agent, id, &name)?, query.number("size")?.unwrap_or(i64::MAX)),
-    ))
+    match file_of(&agent, id, &name) {
+        Ok(file) => Ok(streamed(kind, framed(&agent, id, &file, size))),
+        Err(absence) => to_log_service(&agent, &uri, absence),
+    }
 }
 
 /// Where Spark and the reports link to: `<user>` for the end of every log, `<user>/<file>` for one.
@@ -113,20 +105,60 @@ pub(super) async fn log_page(
     State(agent): Shared,
     reader: Reader,
     query: Query,
+    uri: Uri,
     Path((id, rest)): Path<(String, String)>,
 ) -> WebResult {
     let id = reader.container(&agent, &id)?;
     let (files, default_start) = match rest.split('/').filter(|part| !part.is_empty()).nth(1) {
-        Some(name) => (vec![file_of(&agent, id, name)?], 0),
-        None => (files_of(&agent, id)?, -PAGE_TAIL_BYTES),
+        Some(name) => (file_of(&agent, id, name).map(|file| vec![file]), 0),
+        None => (files_of(&agent, id), -PAGE_TAIL_BYTES),
     };
     let size = Some(query.number("start")?.unwrap_or(default_start))
         .filter(|start| *start < 0)
         .unwrap_or(i64::MAX);
-    Ok(streamed(
-        "text/plain; charset=utf-8",
-        stream::iter(files).flat_map(move |file| framed(&agent, id, &file, size)),
-    ))
+    match files {
+        Ok(files) => Ok(streamed(
+            "text/plain; charset=utf-8",
+            stream::iter(files).flat_map(move |file| framed(&agent, id, &file, size)),
+        )),
+        Err(absence) => {
+            let server =
+                agent.settings.aggregation.as_ref().and_then(|own| own.page_url.as_deref());
+            let tail = uri.path().trim_start_matches("/node/containerlogs");
+            redirect(
+                server.map(|url| format!("{}/{}/{id}{tail}", url.trim_end_matches('/'), agent.id)),
+                &uri,
+                absence,
+            )
+        }
+    }
+}
+
+/// The containers of an application whose logs are on this node, ended ones too
+#[utoipa::path(
+    get,
+    path = LOGGED_CONTAINERS_ROUTE,
+    params(
+        ("application" = String, Path, description = "The application's id"),
+        ("user.name" = Option<String>, Query, description = "Who asks, for the ACLs"),
+    ),
+    responses(
+        (status = OK, description = "Their ids", body = Vec<String>),
+        (status = BAD_REQUEST, description = "The id is malformed", body = Refusal),
+        (status = FORBIDDEN, description = "The caller may not view it", body = Refusal),
+    )
+)]
+pub(super) async fn containers(
+    State(agent): Shared,
+    reader: Reader,
+    Path(application): Path<String>,
+) -> WebResult {
+    let id = parse_id(&application)?;
+    let containers = agent.folders.containers_with_logs(id);
+    if !containers.is_empty() {
+        reader.check(&agent, id)?;
+    }
+    Ok(verbatim(&containers.keys().map(ToString::to_string).collect::<Vec<_>>()))
 }
 
 /// A container's output and errors as they are written, until it ends

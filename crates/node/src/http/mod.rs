@@ -20,7 +20,7 @@ use crate::viewers::check_administrator;
 type Shared = State<Arc<Agent>>;
 
 #[derive(OpenApi)]
-#[openapi(paths(logs::follow))]
+#[openapi(paths(logs::follow, logs::containers))]
 struct Description;
 
 pub(crate) fn routes(agent: &Arc<Agent>) -> Router {
@@ -46,6 +46,9 @@ pub(crate) fn routes(agent: &Arc<Agent>) -> Router {
         .route("/conf", get(configuration))
         .route("/logLevel", get(log_level))
         .route(output::ROUTE, get(logs::follow))
+        .route(api::LOGGED_CONTAINERS_ROUTE, get(logs::containers))
+        .route("/", get(rest::info))
+        .route("/node", get(rest::info))
         .route(api::DESCRIPTION_ROUTE, get(|| async { api::describe(Description::openapi()) }));
     for (path, handler) in hadoops {
         routes = routes

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::Shared;
 use crate::agent::{Agent, now};
-use crate::logs;
 use crate::viewers::Reader;
 
 const RUNNING: &str = "RUNNING";
@@ -46,7 +45,7 @@ pub(super) async fn info(State(agent): Shared, format: Format) -> Response {
 
 fn describe(agent: &Agent, view: &ContainerView) -> Value {
     let assignment = &view.assignment;
-    let files = logs::list(&agent.folders.logs(assignment.id)).unwrap_or_default();
+    let files = creel_logs::local::list(&agent.folders.logs(assignment.id)).unwrap_or_default();
     json!({
         "id": assignment.id.to_string(),
         "state": match view.phase {

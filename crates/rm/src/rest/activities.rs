@@ -50,12 +50,24 @@ async fn describe_queues(daemon: &Daemon) -> Result<Value, WebError> {
     Ok(merged(instant(daemon.clock.now()), document))
 }
 
-pub(super) async fn of_queues(State(daemon): Shared, format: Format) -> WebResult {
+/// The answer is always grouped, in the one way that Hadoop has.
+fn check_grouping(query: &Query) -> Result<(), WebError> {
+    match query.text("groupBy").filter(|by| !by.eq_ignore_ascii_case("diagnostic")) {
+        Some(by) => {
+            Err(WebError::bad_request(format!("groupBy can only be diagnostic, not {by:?}")))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn of_queues(State(daemon): Shared, format: Format, query: Query) -> WebResult {
+    check_grouping(&query)?;
     Ok(format.wrapped("activities", &describe_queues(&daemon).await?))
 }
 
 /// There is only the present, however many are asked for.
 pub(super) async fn in_bulk(State(daemon): Shared, format: Format, query: Query) -> WebResult {
+    check_grouping(&query)?;
     query.number::<NonZeroU32>("activitiesCount")?;
     Ok(format.wrapped("bulkActivities", &json!({"activities": [describe_queues(&daemon).await?]})))
 }

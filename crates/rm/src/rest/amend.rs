@@ -70,17 +70,26 @@ impl Part {
                 })?;
             }
             Self::Queue => {
-                let target: String = body.root("appqueue").get("queue").require()?;
+                let target: String =
+                    body.root("appqueue").allow_only(&["queue"])?.get("queue").require()?;
                 owner
                     .amend(move |core, now| core.move_application(now, &caller, id, &target))
                     .await?;
             }
             Self::Priority => {
-                let asked = body.root("applicationpriority").get("priority").require()?;
+                let asked = body
+                    .root("applicationpriority")
+                    .allow_only(&["priority"])?
+                    .get("priority")
+                    .require()?;
                 owner.amend(move |core, _| core.set_priority(&caller, id, asked)).await?;
             }
             Self::Timeout | Self::Timeouts => {
-                let root = body.root("timeout");
+                let root = body.root("timeout").allow_only(&[
+                    "type",
+                    "expiryTime",
+                    "remainingTimeInSeconds",
+                ])?;
                 check_kind(&root.get("type").require::<String>()?)?;
                 let asked = times::parse(&root.get("expiryTime").require::<String>()?)?;
                 owner.amend(move |core, now| core.set_expiry(now, &caller, id, asked)).await?;
@@ -92,7 +101,10 @@ impl Part {
 
 /// Returns the reason, if one is given.
 fn read_kill(body: &Body) -> Result<Option<String>, WebError> {
-    let (root, killed) = (body.root("appstate"), ApplicationState::Killed.name());
+    let (root, killed) = (
+        body.root("appstate").allow_only(&["state", "diagnostics"])?,
+        ApplicationState::Killed.name(),
+    );
     match root.get("state").require::<String>()? {
         state if state == killed => root.get("diagnostics").optional(),
         state => Err(WebError::bad_request(format!(

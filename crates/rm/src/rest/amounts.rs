@@ -13,7 +13,7 @@ pub(super) fn read_amounts(
     types: &ResourceTypes,
 ) -> Result<BTreeMap<ResourceIndex, u64>, WebError> {
     let mut given = Vec::new();
-    for item in field.get(LIST).listed("resourceInformation") {
+    for item in field.object()?.get(LIST).listed("resourceInformation")? {
         let (value, units) =
             (item.get("value").require::<String>()?, item.get("units").parse::<String>()?);
         given.push((item.get("name").require::<String>()?, value + &units.unwrap_or_default()));

@@ -1,5 +1,4 @@
 use std::num::NonZeroUsize;
-use std::ops::RangeInclusive;
 
 use axum::extract::{Path, State};
 use creel_model::{MEMORY, Partition, ResourceTypes, VCORES};
@@ -83,7 +82,7 @@ fn describe_life(daemon: &Daemon, view: &ApplicationView) -> Value {
         "amHostHttpAddress": master.map(|master| master.node.http_address()),
         "amRPCAddress": attempt.and_then(|attempt| attempt.address.as_ref()).map(|at| format!("{}:{}", at.host, at.port)),
         "masterNodeId": master.map(|master| master.node.id.to_string()),
-        "logAggregationStatus": "DISABLED",
+        "logAggregationStatus": view.upload_status.name(),
         "unmanagedApplication": submission.is_unmanaged(),
         "appNodeLabelExpression": submission.partition.as_ref().map_or("", Partition::label),
         "amNodeLabelExpression": master_partition.map_or("", Partition::label),
@@ -135,18 +134,6 @@ fn describe_usage(view: &ApplicationView, types: &ResourceTypes) -> Value {
     })
 }
 
-fn read_range(query: &Query, name: &str) -> Result<Option<RangeInclusive<i64>>, WebError> {
-    let (begin, end) =
-        (query.number(&format!("{name}Begin"))?, query.number(&format!("{name}End"))?);
-    let range = begin.unwrap_or(0)..=end.unwrap_or(i64::MAX);
-    if *range.start() < 0 || range.is_empty() {
-        return Err(WebError::bad_request(format!(
-            "{name}Begin must be 0 or more, and no later than {name}End"
-        )));
-    }
-    Ok(begin.or(end).map(|_| range))
-}
-
 fn read_filter(query: &Query) -> Result<ApplicationFilter, WebError> {
     let names = [query.list("states"), query.list("state")].concat();
     let states = pick(&names, &ApplicationState::ALL, ApplicationState::name, &STATES_NEVER_SHOWN)
@@ -162,8 +149,8 @@ fn read_filter(query: &Query) -> Result<ApplicationFilter, WebError> {
         kinds: query.list("applicationTypes"),
         tags: query.list("applicationTags"),
         name: query.text("name").map(str::to_owned),
-        started: read_range(query, "startedTime")?,
-        finished: read_range(query, "finishedTime")?,
+        started: query.time_range("startedTime")?,
+        finished: query.time_range("finishedTime")?,
         limit: query.number::<NonZeroUsize>("limit")?.map(Into::into),
     })
 }

@@ -108,6 +108,7 @@ async fn apply(daemon: Arc<Daemon>, caller: Caller, change: LabelChange) -> WebR
 
 pub(super) async fn add(State(daemon): Shared, Writer(caller): Writer, body: Body) -> WebResult {
     let read = |label: Field<'_>| {
+        let label = label.allow_only(&["name", "exclusivity", "activeNMs", "partitionInfo"])?;
         let is_exclusive = label.get("exclusivity").optional()?.unwrap_or(true);
         Ok((
             label.get("name").require()?,

@@ -51,6 +51,16 @@ const LAUNCH_FIELDS: &[&str] = &[
     "application-acls",
 ];
 
+const LOG_FIELDS: &[&str] = &[
+    "log-include-pattern",
+    "log-exclude-pattern",
+    "rolled-log-include-pattern",
+    "rolled-log-exclude-pattern",
+    "log-aggregation-policy-class-name",
+    "log-aggregation-policy-parameters",
+];
+const FILE_FIELDS: &[&str] = &["resource", "type", "visibility", "size", "timestamp", "pattern"];
+
 /// A caller who may run a command on the cluster this way.
 pub(super) struct Submitter(Writer);
 
@@ -124,7 +134,7 @@ fn read_context(
         node_label_expression: label("am-container-node-label-expression")?,
         ..Default::default()
     };
-    let tags = root.get("application-tags").listed("tag").map(Field::require);
+    let tags = root.get("application-tags").listed("tag")?.map(Field::require);
     Ok(proto::ApplicationSubmissionContext {
         application_id: Some(id.into()),
         application_name: root.get("application-name").optional()?,
@@ -152,6 +162,7 @@ fn read_context(
 }
 
 fn read_log_context(field: Field<'_>) -> Result<Option<proto::LogAggregationContext>, WebError> {
+    let field = field.allow_only(LOG_FIELDS)?;
     let context = proto::LogAggregationContext {
         include_pattern: field.get("log-include-pattern").parse()?,
         exclude_pattern: field.get("log-exclude-pattern").parse()?,
@@ -184,7 +195,7 @@ fn read_launch(spec: Field<'_>) -> Result<proto::ContainerLaunchContext, WebErro
     Ok(proto::ContainerLaunchContext {
         command: spec
             .get("commands")
-            .listed("command")
+            .listed("command")?
             .map(Field::require)
             .collect::<Result<_, _>>()?,
         environment: read_map(spec.get("environment"), |key, value| {
@@ -223,6 +234,7 @@ fn read_file(file: Field<'_>) -> Result<proto::LocalResource, WebError> {
         ("PRIVATE", Scope::Private),
         ("APPLICATION", Scope::Application),
     ];
+    let file = file.allow_only(FILE_FIELDS)?;
     Ok(proto::LocalResource {
         resource: Some(read_url(&file.get("resource").require::<String>()?)?),
         r#type: Some(choose(&file.get("type").require::<String>()?, &kinds)?),
@@ -266,6 +278,7 @@ fn read_base64(name: &str, value: Field<'_>) -> Result<Vec<u8>, WebError> {
 }
 
 fn read_credentials(field: Field<'_>) -> Result<Credentials, WebError> {
+    let field = field.allow_only(&["tokens", "secrets"])?;
     Ok(Credentials {
         tokens: read_map(field.get("tokens"), |alias, value| {
             let token = creel_token::read_token(&mut &read_base64(&alias, value)?[..]);

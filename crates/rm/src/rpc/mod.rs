@@ -8,7 +8,7 @@ mod labels;
 pub(crate) mod master;
 pub(crate) mod messages;
 mod queues;
-mod reports;
+pub(crate) mod reports;
 pub(crate) mod tracker;
 
 type Reply<T> = Result<T, creel_ipc::RemoteError>;

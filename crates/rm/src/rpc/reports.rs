@@ -5,6 +5,7 @@ use creel_model::{MEMORY, Partition, ResourceTypes, Resources, VCORES};
 use creel_proto::{self as proto, to_i32, to_i64};
 use creel_rm_core::{
     ApplicationState, ApplicationView, AttemptState, AttemptView, EndState, GrantedContainer,
+    Submission,
 };
 use creel_scheduler::ApplicationUsage;
 use creel_web::container_log_url;
@@ -31,6 +32,13 @@ fn shown_label(partition: &Partition) -> &str {
     if partition.is_default() { DEFAULT_PARTITION } else { partition.label() }
 }
 
+/// The application's and its master's.
+pub(crate) fn shown_labels(submission: &Submission) -> (String, String) {
+    let masters = submission.master.iter().flatten().find_map(|ask| ask.partition.as_ref());
+    let own = submission.partition.as_ref().map_or("<Not set>", shown_label);
+    (own.to_owned(), masters.map_or(DEFAULT_PARTITION, shown_label).to_owned())
+}
+
 fn host_and_port(attempt: Option<&AttemptView>) -> (Option<String>, Option<i32>) {
     let address = attempt.and_then(|attempt| attempt.address.as_ref());
     (
@@ -55,8 +63,7 @@ pub(super) fn application_report(
             && attempt.state == AttemptState::Launched
             && *submission.user == *caller
     };
-    let master_partition =
-        submission.master.iter().flatten().find_map(|ask| ask.partition.as_ref());
+    let (label, master_label) = shown_labels(submission);
     proto::ApplicationReport {
         application_id: Some(submission.id.into()),
         user: Some(submission.user.to_string()),
@@ -81,15 +88,11 @@ pub(super) fn application_report(
             .filter(awaits_the_caller)
             .map(|attempt| daemon.tokens.master_token(attempt.record.id)),
         application_tags: submission.tags.iter().cloned().collect(),
-        log_aggregation_status: Some(proto::LogAggregationStatus::Disabled.into()),
+        log_aggregation_status: Some(proto::LogAggregationStatus::from(view.upload_status).into()),
         unmanaged_application: Some(submission.is_unmanaged()),
         priority: Some(record.priority.into()),
-        app_node_label_expression: Some(
-            submission.partition.as_ref().map_or("<Not set>", shown_label).to_owned(),
-        ),
-        am_node_label_expression: Some(
-            master_partition.map_or(DEFAULT_PARTITION, shown_label).to_owned(),
-        ),
+        app_node_label_expression: Some(label),
+        am_node_label_expression: Some(master_label),
         app_timeouts: vec![timeout_report(view)],
     }
 }

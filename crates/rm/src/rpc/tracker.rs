@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use creel_ipc::{Access, Service};
-use creel_model::{ContainerExit, ExitStatus, NodeId, Timestamp, keep_tail};
-use creel_proto::{self as proto, ContainerState, Malformed, NodeAction, required, to_i64};
+use creel_model::{NodeId, Timestamp, keep_tail};
+use creel_proto::{self as proto, Malformed, NodeAction, required, to_i64};
 use creel_rm_core::{
-    ContainerReport, Dismissal, Health, Heartbeat, NodeInfo, NodeRegistration, ResourceManager,
-    Usage, Utilization,
+    ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, NodeInfo, NodeRegistration,
+    ResourceManager, Usage, Utilization,
 };
 
 use super::Reply;
 use crate::Daemon;
+use crate::history::{Note, survivor};
 
 const MAX_HEALTH_REPORT_BYTES: usize = 8 * 1024;
 const MAX_VERSION_BYTES: usize = 256;
@@ -39,11 +40,17 @@ fn read_usage(usage: Option<proto::ResourceUtilization>) -> Usage {
 }
 
 fn read_survivor(status: &proto::NmContainerStatus) -> Result<ContainerReport, Malformed> {
-    let has_ended = status.container_state() == ContainerState::Complete;
-    let exit = has_ended.then(|| {
-        ContainerExit::new(ExitStatus(status.container_exit_status()), status.diagnostics())
-    });
-    Ok(ContainerReport { id: required(status.container_id, "container_id")?, exit })
+    Ok(ContainerReport { id: required(status.container_id, "container_id")?, exit: status.exit() })
+}
+
+fn survivors(daemon: &Daemon, node: &NodeInfo, statuses: &[proto::NmContainerStatus]) -> Vec<Note> {
+    let read = |status: &proto::NmContainerStatus| {
+        Some(Note::Survivor(
+            status.container_id?.try_into().ok()?,
+            Box::new(survivor(node, status, daemon.types())?),
+        ))
+    };
+    statuses.iter().filter(|_| daemon.history.is_some()).filter_map(read).collect()
 }
 
 fn read_status(status: &proto::ContainerStatus) -> Result<ContainerReport, Malformed> {
@@ -55,7 +62,7 @@ fn take_label(
     core: &mut ResourceManager,
     id: &NodeId,
     reported: Option<proto::NodeLabels>,
-) -> (Option<bool>, Option<String>) {
+) -> LabelVerdict {
     let Some(reported) = reported else { return (None, None) };
     let names: Vec<_> = reported.node_labels.iter().map(|label| label.name().to_owned()).collect();
     let refusal = core.report_label(id, &names).err();
@@ -84,6 +91,7 @@ async fn register(
     };
     let containers =
         request.container_statuses.iter().map(read_survivor).collect::<Result<_, _>>()?;
+    let notes = survivors(&daemon, &info, &request.container_statuses);
     let applications = request
         .running_applications
         .into_iter()
@@ -104,11 +112,24 @@ async fn register(
                 core.register_node(now, registration)
                     .map(|()| take_label(core, &id, request.node_labels))
             };
-            daemon.owner.call(register).await?
+            let verdict = daemon.owner.call(register).await?;
+            if verdict.is_ok() && !notes.is_empty() {
+                daemon.owner.record(notes).await?;
+            }
+            verdict
         }
         Err(why) => Err(format!("node {}: {why}", info.id)),
     };
-    Ok(match verdict {
+    Ok(answer_registration(&daemon, verdict))
+}
+
+type LabelVerdict = (Option<bool>, Option<String>);
+
+fn answer_registration(
+    daemon: &Daemon,
+    verdict: Result<LabelVerdict, String>,
+) -> proto::RegisterNodeManagerResponse {
+    match verdict {
         Ok((are_node_labels_accepted_by_rm, diagnostics_message)) => {
             proto::RegisterNodeManagerResponse {
                 are_node_labels_accepted_by_rm,
@@ -130,7 +151,7 @@ async fn register(
                 ..Default::default()
             }
         }
-    })
+    }
 }
 
 async fn heartbeat(
@@ -149,11 +170,34 @@ async fn heartbeat(
             containers: read_usage(status.containers_utilization),
         },
     };
-    let outcome = daemon.owner.call(|core, now| {
-        let label = take_label(core, &beat.node, request.node_labels);
-        core.heartbeat(now, beat).map(|reply| (reply, label))
+    let uploads: Vec<_> = request
+        .log_aggregation_reports_for_apps
+        .iter()
+        .filter_map(|report| report.to_model())
+        .collect();
+    let outcome = daemon.owner.call(move |core, now| {
+        let (label, node) = (take_label(core, &beat.node, request.node_labels), beat.node.clone());
+        let reply = core.heartbeat(now, beat)?;
+        core.note_uploads(&node, &uploads);
+        Ok((reply, label))
     });
-    Ok(match outcome.await? {
+    let outcome = outcome.await?;
+    // Until history's record of a container is on disk, the node's is the only one.
+    if daemon.history.is_some()
+        && outcome.as_ref().is_ok_and(|(reply, _)| {
+            !reply.forget.is_empty() || !reply.ended_applications.is_empty()
+        })
+    {
+        daemon.owner.record(Vec::new()).await?;
+    }
+    Ok(answer_heartbeat(&daemon, outcome))
+}
+
+fn answer_heartbeat(
+    daemon: &Daemon,
+    outcome: Result<(HeartbeatReply, LabelVerdict), Dismissal>,
+) -> proto::NodeHeartbeatResponse {
+    match outcome {
         Ok((reply, (are_node_labels_accepted_by_rm, diagnostics_message))) => {
             proto::NodeHeartbeatResponse {
                 are_node_labels_accepted_by_rm,
@@ -196,7 +240,7 @@ async fn heartbeat(
                 ..Default::default()
             }
         }
-    })
+    }
 }
 
 async fn unregister(

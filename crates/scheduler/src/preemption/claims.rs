@@ -121,8 +121,7 @@ impl<'a> Draft<'a> {
         }
         let limit = |user| limits.load(&limits.weighted(base_limit, leaf, user));
         let ours = limits.load(&limits.used_by(leaf.id, &taker.user).plus(&claimant.need));
-        let theirs =
-            limits.load(&limits.used_by(leaf.id, &owner.user).minus(&victim.container.size));
+        let theirs = limits.load(&limits.used_by(leaf.id, &owner.user).minus(loss));
         (ours <= limit(&taker.user) && theirs >= limit(&owner.user)).then_some(Cause::UserLimit)
     }
 }

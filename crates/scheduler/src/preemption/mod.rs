@@ -6,6 +6,7 @@ mod claims;
 mod draft;
 mod round;
 mod search;
+mod standing;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use creel_model::{ApplicationId, ContainerId, Partition, Ratio, Timestamp};
 
 use crate::hold::{Hold, HoldId};
 use crate::{Container, Scheduler};
+pub use standing::Standing;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PreemptionPolicy {
@@ -190,6 +192,11 @@ impl Scheduler {
     /// Oldest first.
     pub fn plans(&self) -> impl Iterator<Item = (HoldId, &Hold)> {
         self.holds.range(..HoldId::Gang(0)).map(|(id, hold)| (*id, hold))
+    }
+
+    /// When the first of an application's warned containers may be ended.
+    pub fn first_end_of_grace(&self, id: ApplicationId) -> Option<Timestamp> {
+        self.preemption.warned.get(&id)?.values().copied().min()
     }
 
     /// An application's containers that are about to be preempted.

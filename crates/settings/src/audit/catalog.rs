@@ -1,6 +1,6 @@
 //! What is known of the keys that Creel does not honour.
 
-use super::Role::{self, Client, Node, ResourceManager};
+use super::Role::{self, Client, History, Node, ResourceManager};
 use super::matches;
 
 /// A key that turns on protection which Creel lacks. Running anyway would be a silent downgrade.
@@ -21,8 +21,8 @@ const fn guard(
     Guard { key, harmless, feature, roles }
 }
 
-const ALL: &[Role] = &[ResourceManager, Node, Client];
-const DAEMONS: &[Role] = &[ResourceManager, Node];
+const ALL: &[Role] = &[ResourceManager, Node, History, Client];
+const DAEMONS: &[Role] = &[ResourceManager, Node, History];
 const RM: &[Role] = &[ResourceManager];
 const OFF: &[&str] = &["false"];
 
@@ -31,6 +31,12 @@ pub(super) const GUARDS: &[Guard] = &[
     guard("hadoop.rpc.protection", &["authentication"], "RPC integrity or privacy", ALL),
     guard("hadoop.security.authorization", OFF, "service ACLs", DAEMONS),
     guard("hadoop.http.authentication.type", &["simple"], "authentication on HTTP", DAEMONS),
+    guard(
+        "yarn.timeline-service.http-authentication.type",
+        &["simple"],
+        "authentication on HTTP",
+        &[History],
+    ),
     guard("yarn.http.policy", &["HTTP_ONLY"], "TLS", DAEMONS),
     guard(
         "yarn.authorization-provider",
@@ -77,6 +83,16 @@ pub(super) const IRRELEVANT: &[&str] = &[
     "yarn.is.minicluster",
     "yarn.minicluster.*",
     "yarn.service.*",
+    "yarn.timeline-service.client.*",
+    // There is one store, which always has the generic history, and every container in it.
+    "yarn.timeline-service.generic-application-history.enabled",
+    "yarn.timeline-service.store-class",
+    "yarn.timeline-service.entity-group-fs-store.summary-store",
+    "yarn.timeline-service.entity-group-fs-store.group-id-plugin-class*",
+    "yarn.resourcemanager.system-metrics-publisher.emit-container-events",
+    "yarn.rm.system-metrics-publisher.emit-container-events",
+    "yarn.timeline-service.hostname",
+    "yarn.timeline-service.handler-thread-count",
     // These only stand in for addresses that are not set.
     "yarn.nodemanager.hostname",
     "yarn.resourcemanager.hostname",
@@ -155,10 +171,18 @@ pub(super) fn concerns(role: Role, key: &str) -> bool {
         "mapreduce.shuffle.*",
     ];
     const MANAGERS: &[&str] = &["yarn.*", "creel.*", "net.topology.*", "hadoop.proxyuser.*"];
+    const HISTORIES: &[&str] =
+        &["yarn.timeline-service.*", "creel.history.*", "yarn.log-aggregation.retain-*"];
+    const ONLY_MANAGERS: &[&str] = &[
+        "creel.history.outbox-mb",
+        "*.save-non-am-container-meta-info",
+        "yarn.log-aggregation-status.*",
+    ];
     let is_one_of = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, key));
     match role {
-        Node => is_one_of(NODES),
-        ResourceManager => is_one_of(MANAGERS) && !is_one_of(NODES),
+        Node => is_one_of(NODES) && !is_one_of(HISTORIES) && !is_one_of(ONLY_MANAGERS),
+        History => is_one_of(HISTORIES) && !is_one_of(ONLY_MANAGERS),
+        ResourceManager => is_one_of(MANAGERS) && !is_one_of(NODES) && !is_one_of(HISTORIES),
         Client => false,
     }
 }

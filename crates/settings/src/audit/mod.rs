@@ -12,6 +12,7 @@ pub use standing::{Auditor, Standing};
 pub enum Role {
     ResourceManager,
     Node,
+    History,
     Client,
 }
 

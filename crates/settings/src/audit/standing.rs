@@ -100,8 +100,9 @@ impl<'a> Auditor<'a> {
         };
         if !catalog::concerns(self.role, key) {
             // A slip in its first word would make any key look like another program's.
-            let is_nobodys =
-                self.role == Role::ResourceManager && !catalog::concerns(Role::Node, key);
+            let is_nobodys = self.role == Role::ResourceManager
+                && !catalog::concerns(Role::Node, key)
+                && !catalog::concerns(Role::History, key);
             return match is_nobodys.then(suggestion).flatten() {
                 Some(meant) => Standing::Unknown { suggestion: Some(meant) },
                 None => Standing::Irrelevant,

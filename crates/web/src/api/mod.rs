@@ -1,6 +1,7 @@
 //! The documents of `/api/v1`. Fields may be added, and none may change.
 
 pub mod preemption;
+pub mod usage;
 pub mod why;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,8 @@ use utoipa::openapi::OpenApi;
 use crate::{Format, WebError};
 
 pub const DESCRIPTION_ROUTE: &str = "/api/v1/openapi.json";
+
+pub const LOGGED_CONTAINERS_ROUTE: &str = "/api/v1/applications/{application}/logged-containers";
 
 /// By resource name, each in its declared unit.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

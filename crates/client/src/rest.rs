@@ -1,0 +1,104 @@
+//! Reading a daemon's web port.
+
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::http::header::ACCEPT;
+use axum::http::{Request, Response, StatusCode};
+use creel_settings::Endpoint;
+use creel_web::{HttpClient, user_parameter, with_causes};
+use serde_json::Value;
+use tokio::time::timeout;
+
+const MAX_DOCUMENT_BYTES: usize = 256 << 20;
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RestError {
+    #[error("no answer from {place}: {cause}")]
+    Unanswered { place: String, cause: String },
+    /// With the daemon's own words, where it gave any.
+    #[error("{message}")]
+    Refused { status: StatusCode, message: String },
+    #[error("what answers at {0} is not the daemon that this command needs")]
+    Stranger(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Rest {
+    http: HttpClient,
+    address: String,
+    /// The address, and where it came from.
+    place: String,
+    user: String,
+}
+
+impl Rest {
+    pub fn new(endpoint: &Endpoint, user: &str) -> Self {
+        let address = format!("{}:{}", endpoint.reachable_host(), endpoint.port);
+        let place = format!("{address} ({})", endpoint.source);
+        Self { http: creel_web::http_client(), address, place, user: user.to_owned() }
+    }
+
+    /// Another daemon, for the same user.
+    pub(crate) fn at(&self, address: &str) -> Self {
+        let address = address.trim_start_matches("http://").to_owned();
+        Self { place: address.clone(), address, ..self.clone() }
+    }
+
+    pub fn stranger(&self) -> RestError {
+        RestError::Stranger(self.place.clone())
+    }
+
+    pub(crate) fn unanswered(&self, cause: &(dyn std::error::Error + 'static)) -> RestError {
+        RestError::Unanswered { place: self.place.clone(), cause: with_causes(cause) }
+    }
+
+    pub async fn document(&self, path: &str) -> Result<Value, RestError> {
+        let body = self.open(path, "application/json").await?;
+        self.parse(body).await?.ok_or_else(|| self.stranger())
+    }
+
+    /// The body of a success. `path` may have a query.
+    pub(crate) async fn open(&self, path: &str, kind: &str) -> Result<Body, RestError> {
+        let joint = if path.contains('?') { '&' } else { '?' };
+        let url = format!("http://{}{path}{joint}{}", self.address, user_parameter(&self.user));
+        let request = Request::get(url)
+            .header(ACCEPT, kind)
+            .body(Body::empty())
+            .map_err(|why| self.unanswered(&why))?;
+        let response = timeout(TIMEOUT, self.http.request(request))
+            .await
+            .map_err(|why| self.unanswered(&why))?;
+        let response: Response<Body> =
+            response.map_err(|why| self.unanswered(&why))?.map(Body::new);
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response.into_body());
+        }
+        let document = self.parse(response.into_body()).await?.unwrap_or_default();
+        let message =
+            document["RemoteException"]["message"].as_str().or(document["message"].as_str());
+        Err(RestError::Refused {
+            status,
+            message: message
+                .map_or_else(|| format!("{} answered {status}", self.place), str::to_owned),
+        })
+    }
+
+    async fn parse(&self, body: Body) -> Result<Option<Value>, RestError> {
+        let bytes = timeout(TIMEOUT, to_bytes(body, MAX_DOCUMENT_BYTES))
+            .await
+            .map_err(|why| self.unanswered(&why))?;
+        Ok(serde_json::from_slice(&bytes.map_err(|why| self.unanswered(&why))?).ok())
+    }
+}
+
+/// The items under a name. Hadoop's releases differ in whether a list has a wrapper, and whether one item is a list.
+pub(crate) fn items<'a>(document: &'a Value, wrapper: &str, name: &str) -> &'a [Value] {
+    match &document.get(wrapper).unwrap_or(document)[name] {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        only => std::slice::from_ref(only),
+    }
+}

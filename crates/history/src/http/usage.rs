@@ -1,0 +1,77 @@
+use axum::extract::State;
+use creel_web::api::usage::{self, Dimension, Hours, Row, Usage};
+use creel_web::api::{self, Refusal};
+use creel_web::{Query, WebError, WebResult};
+
+use super::Shared;
+use crate::now;
+use crate::store::usage::{Figures, report};
+use crate::viewer::Viewer;
+
+/// Less than this is what rounding has left of a container that was counted afresh.
+const LEAST_SECONDS: f64 = 1e-4;
+
+fn hours([allocated, preempted, used]: Figures) -> Hours {
+    let hours = |seconds: f64| (seconds >= LEAST_SECONDS).then_some(seconds / 3600.0);
+    Hours {
+        allocated: hours(allocated).unwrap_or(0.0),
+        preempted: hours(preempted).unwrap_or(0.0),
+        used: hours(used),
+    }
+}
+
+/// The resource-hours of containers within a window
+#[utoipa::path(
+    get,
+    path = usage::ROUTE,
+    params(
+        ("since" = Option<String>, Query, description = "An age such as 30d, a date, a time with its zone, or milliseconds since 1970 [default: 30d]"),
+        ("until" = Option<String>, Query, description = "In the same forms [default: now]"),
+        ("by" = Option<Dimension>, Query, description = "What a row is of [default: user]"),
+        ("user.name" = Option<String>, Query, description = "Who asks. With ACLs on, others than administrators see only their own row"),
+    ),
+    responses(
+        (status = OK, description = "One row for each that had anything", body = Usage),
+        (status = BAD_REQUEST, description = "A parameter is malformed", body = Refusal),
+        (status = FORBIDDEN, description = "Only an administrator may ask this", body = Refusal),
+    )
+)]
+pub(super) async fn usage(State(daemon): Shared, viewer: Viewer, query: Query) -> WebResult {
+    let now = now();
+    let time = |name, usual| {
+        usage::parse_time(query.text(name).unwrap_or(usual), now)
+            .map_err(|why| WebError::bad_request(format!("{name}: {why}")))
+    };
+    let (since, until) = (time("since", "30d")?, time("until", "0s")?);
+    let by: Dimension =
+        query.text("by").unwrap_or("user").parse().map_err(WebError::bad_request)?;
+    if since > until {
+        return Err(WebError::bad_request("since is later than until"));
+    } else if !viewer.is_trusted && by != Dimension::User {
+        return Err(WebError::forbidden(format!(
+            "only those in yarn.admin.acl may see usage by {}",
+            by.name()
+        )));
+    }
+    let answer = daemon.store.read(move |connection| {
+        let visible = report(connection, by, since..until, now)?
+            .into_iter()
+            .filter(|(name, _)| viewer.is_among(name, ""));
+        let rows = visible.map(|(name, totals)| {
+            let resources = totals.into_iter().filter(|(_, figures)| figures[0] >= LEAST_SECONDS);
+            Row {
+                name,
+                resources: resources
+                    .map(|(resource, figures)| (resource, hours(figures)))
+                    .collect(),
+            }
+        });
+        Ok(api::answer(&Usage {
+            since,
+            until,
+            by,
+            rows: rows.filter(|row| !row.resources.is_empty()).collect(),
+        }))
+    });
+    Ok(answer.await?)
+}

@@ -1,0 +1,59 @@
+//! Who may read and write what.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use creel_model::{Acl, Caller, Name};
+use creel_timeline::Application;
+use creel_web::{WebError, named_user};
+
+use crate::Daemon;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Viewer {
+    pub(crate) caller: Caller,
+    /// An administrator, or anyone while ACLs are off.
+    pub(crate) is_trusted: bool,
+}
+
+/// The caller of a request that changes something.
+pub(crate) struct Writer(pub(crate) Viewer);
+
+impl Viewer {
+    pub(crate) async fn new(daemon: &Daemon, user: Name) -> Self {
+        let access = &daemon.settings.access;
+        if !access.is_enforced {
+            return Self { caller: Caller::without_groups(user), is_trusted: true };
+        }
+        let caller = daemon.groups.caller(user).await;
+        Self { is_trusted: access.administrators.admits(&caller), caller }
+    }
+
+    pub(crate) fn is_among(&self, owner: &str, others: &str) -> bool {
+        self.is_trusted || *self.caller.user == *owner || Acl::parse(others).admits(&self.caller)
+    }
+
+    pub(crate) fn may_view(&self, application: &Application) -> bool {
+        self.is_among(&application.user, &application.view_acl)
+    }
+}
+
+impl FromRequestParts<Arc<Daemon>> for Viewer {
+    type Rejection = WebError;
+
+    async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> Result<Self, WebError> {
+        let user =
+            named_user(parts).await?.unwrap_or_else(|| daemon.settings.anonymous_user.clone());
+        Ok(Self::new(daemon, user).await)
+    }
+}
+
+impl FromRequestParts<Arc<Daemon>> for Writer {
+    type Rejection = WebError;
+
+    async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> Result<Self, WebError> {
+        creel_web::refuse_other_origins(parts, &daemon.settings.web.host)?;
+        Viewer::from_request_parts(parts, daemon).await.map(Self)
+    }
+}

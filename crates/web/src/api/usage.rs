@@ -1,0 +1,85 @@
+//! The resource-hours of containers within a window.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub const ROUTE: &str = "/api/v1/usage";
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    /// The window, in milliseconds since 1970.
+    pub since: i64,
+    pub until: i64,
+    pub by: Dimension,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Row {
+    /// Empty for containers that have no tag, or whose owner is not known.
+    pub name: String,
+    /// By resource name. Each is in its declared unit times hours, so memory is in MiB-hours.
+    pub resources: BTreeMap<String, Hours>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Hours {
+    pub allocated: f64,
+    /// The part of that which was in containers that were preempted.
+    pub preempted: f64,
+    /// What nodes measured, where they did.
+    pub used: Option<f64>,
+}
+
+/// A container with several tags counts towards each. Days are those of UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Dimension {
+    User,
+    Queue,
+    Tag,
+    Day,
+}
+
+impl Dimension {
+    pub const ALL: [Self; 4] = [Self::User, Self::Queue, Self::Tag, Self::Day];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Queue => "queue",
+            Self::Tag => "tag",
+            Self::Day => "day",
+        }
+    }
+}
+
+impl FromStr for Dimension {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::ALL
+            .into_iter()
+            .find(|own| own.name() == text)
+            .ok_or_else(|| format!("{text:?} is not user, queue, tag or day"))
+    }
+}
+
+/// An age, a day of UTC, a time with its zone, or milliseconds since 1970, to those milliseconds.
+pub fn parse_time(text: &str, now: i64) -> Result<i64, String> {
+    const UNITS: [(char, i64); 5] =
+        [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
+    let by_age = UNITS.into_iter().find_map(|(unit, seconds)| {
+        let count: u32 = text.strip_suffix(unit)?.parse().ok()?;
+        Some(now - i64::from(count) * seconds * 1000)
+    });
+    let written = match text.parse() {
+        Ok(millis) => jiff::Timestamp::from_millisecond(millis).ok(),
+        Err(_) => text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok(),
+    };
+    let at = by_age.or(written.map(jiff::Timestamp::as_millisecond)).map(|at| at.max(0));
+    at.ok_or_else(|| format!("{text:?} is not an age such as 30d or 12h, a day such as 2030-01-31, or a time such as 2030-01-31T12:00:00Z"))
+}
