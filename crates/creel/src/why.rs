@@ -25,10 +25,12 @@ pub(crate) async fn why(folder: &Path, options: &WhyOptions) -> anyhow::Result<u
 }
 
 fn print(output: &mut impl Write, why: &Why) -> io::Result<()> {
-    let Why { application, state, queue, user, summary, waits } = why;
+    let Why { application, state, queue, user, summary, warning, waits } = why;
     writeln!(output, "{application} of {} in {} is {state}.", printable(user), printable(queue))?;
     if waits.is_empty() {
         writeln!(output, "{}", printable(summary))?;
+    } else if let Some(warning) = warning {
+        writeln!(output, "{}", printable(warning))?;
     }
     for wait in waits {
         writeln!(output, "\nIt waits for {}:", wait.text)?;

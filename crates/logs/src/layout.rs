@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirEntry};
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -83,7 +84,8 @@ impl Layout {
             for folder in [self.folder(own, id), older] {
                 match fs::read_dir(&folder) {
                     Ok(found) => files.extend(found.flatten().filter_map(|entry| describe(&entry))),
-                    Err(why) if why.kind() == io::ErrorKind::NotFound || user.is_none() => {}
+                    Err(why)
+                        if matches!(why.kind(), NotFound | NotADirectory) || user.is_none() => {}
                     Err(why) => {
                         return Err(io::Error::new(
                             why.kind(),

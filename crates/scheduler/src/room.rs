@@ -84,7 +84,6 @@ impl RoomIndex {
 
     /// A node for one container. Those that want devices are packed, which keeps whole nodes free
     /// for asks that need all of one's.
-
     pub(crate) fn find(
         &self,
         shape: &Resources,

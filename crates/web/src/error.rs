@@ -83,7 +83,7 @@ impl WebError {
             |request: Request, next: Next| async {
                 let format = Format::accepted(request.headers());
                 let is_probe = request.method() == Method::OPTIONS;
-                let mut response = match percent_decode_str(request.uri().path()).decode_utf8() {
+                let response = match percent_decode_str(request.uri().path()).decode_utf8() {
                     Ok(_) => next.run(request).await,
                     Err(_) => Self::bad_request("the path is not UTF-8").into_response(),
                 };

@@ -60,6 +60,7 @@ pub struct LogsRequest {
 #[derive(Clone, Debug)]
 struct Log {
     container: ContainerId,
+    /// As Hadoop prints it: `host:port`, or `host_port` once it is aggregated.
     node: String,
     file: LogFile,
     /// Its node's web address, unless it is aggregated.
@@ -87,7 +88,11 @@ pub async fn logs(settings: &ClientSettings, request: &LogsRequest) -> Result<()
         return follow::follow(search, whereto).await;
     }
     let (local, mut missed) = search.local_logs(&whereto.containers).await;
-    let archived = search.archived_logs(&whereto)?;
+    // What nodes still have is shown even if the aggregated files cannot be read.
+    let (archived, unread) = match search.archived_logs(&whereto) {
+        Ok(archived) => (archived, Ok(())),
+        Err(why) => (Vec::new(), Err(why)),
+    };
     let on_nodes: BTreeSet<Key> = local.iter().map(Log::key).collect();
     let all: Vec<&Log> =
         local.iter().chain(archived.iter().filter(|log| !on_nodes.contains(&log.key()))).collect();
@@ -103,8 +108,11 @@ pub async fn logs(settings: &ClientSettings, request: &LogsRequest) -> Result<()
         }
     }
     output.flush()?;
+    unread?;
     missed.retain(|container, _| !archived.iter().any(|log| log.container == *container));
-    missed.iter().for_each(|(container, why)| warn(format_args!("{container}: {why}")));
+    for (container, why) in &missed {
+        warn(format_args!("{container}: {why}"));
+    }
     match (all.is_empty(), missed.len()) {
         (true, _) => Err(LogsError::Other(search.explain_absence(&whereto))),
         (false, 0) => Ok(()),
@@ -199,7 +207,7 @@ impl Search<'_> {
                 visit(
                     Log {
                         container,
-                        node: archive.node.clone(),
+                        node: archive.node.replace(':', "_"),
                         file: file.clone(),
                         address: None,
                         is_running: false,

@@ -50,7 +50,7 @@ impl Output {
         if archived.is_empty() {
             return Err(io::Error::other("no node has aggregated these logs yet"));
         }
-        let nodes: BTreeSet<_> = archived.iter().map(|log| log.node.replace(':', "_")).collect();
+        let nodes: BTreeSet<_> = archived.iter().map(|log| &log.node).collect();
         nodes.iter().try_for_each(|node| writeln!(self.screen, "{}", printable(node)))
     }
 

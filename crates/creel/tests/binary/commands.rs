@@ -204,12 +204,12 @@ fn a_bad_or_dangerous_setting_stops_start_up_naming_file_line_and_key() {
 #[tokio::test]
 async fn a_setting_that_has_no_effect_is_reported() {
     let site = Site::up(&[
-        ("yarn.log-aggregation-enable", "true"),
+        ("yarn.sharedcache.enabled", "true"),
         ("yarn.resourcemanager.client.thread-count", "9"),
         ("yarn.resourcemanager.hostname", "127.0.0.1"),
     ])
     .await;
     let log = fs::read_to_string(site.path("daemons.log")).unwrap();
-    assert!(log.contains("yarn-site.xml:19: yarn.log-aggregation-enable"), "{log}");
+    assert!(log.contains("yarn-site.xml:21: yarn.sharedcache.enabled"), "{log}");
     assert!(!log.contains("thread-count") && !log.contains("hostname"), "{log}");
 }

@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use creel_model::ApplicationId;
+use serde_json::{Value, json};
+
 use crate::hadoop::{java, one_job_at_a_time, succeed, tool, with_hadoop};
-use crate::site::{Site, await_lines, creel, shell, size};
+use crate::logs::{AGGREGATION, await_upload_status};
+use crate::site::{PUBLISHING, Site, await_lines, creel, eventually, shell, size};
 
 /// Without it, a daemon of Hadoop's that cannot start does not say why.
 const LOG_WARNINGS: &str = "log4j.rootLogger=WARN,console
@@ -110,17 +114,21 @@ enum Stock {
     Node,
 }
 
-/// Two maps and two reducers, through the node's shuffle.
-fn mapreduce(stock: Stock) {
-    let _turn = one_job_at_a_time();
-    let mut site = Site::configure(&[
+/// Two maps and two reducers, through the node's shuffle. Returns the site, and the job's id.
+async fn mapreduce(
+    stock: Stock,
+    extra: &[(&str, &str)],
+    job_options: &[&str],
+) -> (Site, ApplicationId) {
+    let usual = [
         (
             "yarn.nodemanager.env-whitelist",
             "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,HADOOP_CONF_DIR,HADOOP_COMMON_HOME,HADOOP_MAPRED_HOME",
         ),
         ("yarn.nodemanager.disk-health-checker.enable", "false"),
         ("yarn.node-attribute.fs-store.root-dir", "file://${hadoop.tmp.dir}/attributes"),
-    ]);
+    ];
+    let mut site = Site::configure(&[&usual[..], &AGGREGATION, extra].concat());
     let config = site.path("");
     let mapreduce = [
         ("mapreduce.framework.name", "yarn"),
@@ -139,7 +147,8 @@ fn mapreduce(stock: Stock) {
             with_hadoop(site.daemon(role))
         });
     }
-    tokio::runtime::Runtime::new().unwrap().block_on(site.await_node());
+    site.start_history().await;
+    site.await_node().await;
 
     let expected = write_words(&site, |word, count| format!("{word}\t{count}"));
     let options =
@@ -147,26 +156,69 @@ fn mapreduce(stock: Stock) {
     succeed(
         java(&config, "examples.WordCount")
             .args(options)
+            .args(job_options)
             .arg(site.path("words"))
             .arg(site.path("output")),
     );
     let parts = [0, 1]
         .map(|part| fs::read_to_string(site.path(&format!("output/part-r-0000{part}"))).unwrap());
     assert_eq!(counts_in(&parts.concat()), expected);
+    let id = site.rest("apps").await["apps"]["app"][0]["id"].as_str().unwrap().parse().unwrap();
     assert_eq!(succeed(site.daemon("run").args(["echo", "no JVM"])), "no JVM\n");
+
+    await_upload_status(&site, id, "SUCCEEDED").await;
+    let files = succeed(site.daemon("logs").args([&id.to_string(), "-show_container_log_info"]));
+    assert_eq!(files.matches("Container: ").count(), 5, "{files}");
+    let script = succeed(site.daemon("logs").args([&id.to_string(), "-am", "1"]));
+    assert!(script.contains("MRAppMaster"), "{script}");
+    (site, id)
+}
+
+fn in_turn(test: impl Future<Output = ()>) {
+    let _turn = one_job_at_a_time();
+    tokio::runtime::Runtime::new().unwrap().block_on(test);
 }
 
 #[test]
-fn mapreduce_on_creel() {
-    mapreduce(Stock::Neither);
+fn mapreduce_on_creel_with_gpus_and_timeline_version_2() {
+    in_turn(async {
+        let settings = [&PUBLISHING[..], &[("yarn.timeline-service.version", "2.0f")]].concat();
+        let options = [
+            "-Dmapreduce.job.emit-timeline-data=true",
+            "-Dmapreduce.map.resource.nvidia.com/gpu=1",
+        ];
+        let (site, id) = mapreduce(Stock::Neither, &settings, &options).await;
+
+        let read = async |kind: &str| {
+            let path = format!("/ws/v2/timeline/apps/{id}/entities/{kind}?fields=ALL");
+            Site::json(&site.history, &path).await.as_array().unwrap().clone()
+        };
+        let job = read("MAPREDUCE_JOB").await.remove(0);
+        assert_eq!(job["configs"]["mapreduce.job.reduces"], "2");
+        assert!(job["metrics"].to_string().contains("MAP_INPUT_RECORDS"), "{}", job["metrics"]);
+        assert_eq!(read("MAPREDUCE_TASK").await.len(), 4);
+        let containers = read("YARN_CONTAINER").await;
+        let gpus: Value = containers
+            .iter()
+            .map(|own| own["info"]["YARN_CONTAINER_ALLOCATED_RESOURCES"]["nvidia.com/gpu"].clone())
+            .collect();
+        assert_eq!(gpus, json!([0, 0, 1, 1, 0]));
+    });
 }
 
 #[test]
 fn mapreduce_on_hadoops_node() {
-    mapreduce(Stock::Node);
+    in_turn(async { drop(mapreduce(Stock::Node, &[], &[]).await) });
 }
 
 #[test]
-fn mapreduce_under_hadoops_resource_manager() {
-    mapreduce(Stock::ResourceManager);
+fn mapreduce_under_hadoops_resource_manager_which_publishes() {
+    in_turn(async {
+        let (site, id) = mapreduce(Stock::ResourceManager, &PUBLISHING, &[]).await;
+        let path = format!("/ws/v1/applicationhistory/apps/{id}");
+        let has_ended = async || {
+            Some(Site::json(&site.history, &path).await).filter(|own| own["appState"] == "FINISHED")
+        };
+        assert_eq!(eventually("history", has_ended).await["finalAppStatus"], "SUCCEEDED");
+    });
 }

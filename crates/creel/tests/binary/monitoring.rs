@@ -28,14 +28,14 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 
 #[tokio::test]
 async fn prometheus_takes_the_metrics_and_the_dashboard_and_alerts_use_no_others() {
-    let site = Site::up(&[("yarn.nodemanager.resource.memory-mb", "1024")]).await;
+    let site = Site::with_history(&[("yarn.nodemanager.resource.memory-mb", "1024")]).await;
     let mut master = site.master("").await;
     master.run(shell("exit 1")).await;
     master.obtain(size(1024, &[("nvidia.com/gpu", 1)])).await;
     master.allocate(asking(size(512, &[]))).await.unwrap();
 
     let mut all = String::new();
-    for address in [&site.web, &site.node_web] {
+    for address in [&site.web, &site.node_web, &site.history] {
         let text = Site::fetch(address, "/metrics").await.1;
         let file = std::fs::File::open(site.write("metrics", &text)).unwrap();
         succeed(promtool(&["check", "metrics"]).stdin(file));
@@ -132,16 +132,17 @@ async fn an_administrator_changes_the_log_level() {
 
 #[tokio::test]
 async fn the_description_of_the_api_is_whole() {
-    let site = Site::up(&[]).await;
+    let site = Site::with_history(&[]).await;
     let expected = [
         (&site.web, &["/api/v1/apps/{app}/why", "/api/v1/preemptions"][..]),
         (
             &site.node_web,
             &[
-                "/api/v1/containers/{container}/output",
                 "/api/v1/applications/{application}/logged-containers",
+                "/api/v1/containers/{container}/output",
             ],
         ),
+        (&site.history, &["/api/v1/usage"]),
     ];
     for (address, paths) in expected {
         let document = Site::json(address, "/api/v1/openapi.json").await;

@@ -29,7 +29,7 @@ fn check(site: &Site, flags: &[&str]) -> (Option<i32>, Value) {
 fn check_multiplies_shares_within_a_label_and_sorts_the_keys() {
     let site = Site::configure(&[
         ("yarn.nodemanager.resource.memory-md", "1"),
-        ("yarn.log-aggregation-enable", "true"),
+        ("yarn.sharedcache.enabled", "true"),
         ("dfs.replication", "3"),
     ]);
     write_queues(
@@ -56,7 +56,7 @@ fn check_multiplies_shares_within_a_label_and_sorts_the_keys() {
     assert_eq!(shares, [json!(["", 10.0]), json!(["gpu", 20.0])]);
 
     let keys = &report["keys"];
-    assert_eq!(keys["unsupported"], json!([{"key": "yarn.log-aggregation-enable", "note": null}]));
+    assert_eq!(keys["unsupported"], json!([{"key": "yarn.sharedcache.enabled", "note": null}]));
     assert!(keys["irrelevant"].to_string().contains("dfs.replication"));
     let notes: Vec<_> =
         keys["unknown"].as_array().unwrap().iter().map(|key| &key["note"]).collect();

@@ -19,6 +19,9 @@ use tempfile::TempDir;
 
 const PATIENCE: Duration = Duration::from_mins(2);
 
+pub(crate) const PUBLISHING: [(&str, &str); 2] =
+    [("yarn.timeline-service.enabled", "true"), ("yarn.system-metrics-publisher.enabled", "true")];
+
 pub(crate) fn creel() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_creel"));
     command.env_remove("HADOOP_CONF_DIR").env_remove("YARN_CONF_DIR").env_remove("CREEL_LOG");
@@ -54,7 +57,7 @@ pub(crate) fn is_alive(pid: &String) -> bool {
 }
 
 /// Below the kernel's range for outgoing connections, one of which could take the port first.
-fn free_address() -> String {
+pub(crate) fn free_address() -> String {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let first = 10_000 + u16::try_from(std::process::id() % 9000).unwrap();
     let candidates = std::iter::repeat_with(|| {
@@ -70,6 +73,8 @@ pub(crate) struct Site {
     pub(crate) admin: String,
     pub(crate) web: String,
     pub(crate) node_web: String,
+    /// The timeline server's web address.
+    pub(crate) history: String,
     pub(crate) daemons: Vec<Child>,
 }
 
@@ -86,9 +91,15 @@ impl Site {
             admin: free_address(),
             web: free_address(),
             node_web: free_address(),
+            history: free_address(),
             daemons: Vec::new(),
         };
-        let others = ["resourcemanager.resource-tracker", "nodemanager", "nodemanager.localizer"];
+        let others = [
+            "resourcemanager.resource-tracker",
+            "nodemanager",
+            "nodemanager.localizer",
+            "timeline-service",
+        ];
         let others = others.map(|name| (format!("yarn.{name}.address"), free_address()));
         let (root, shuffle) = (site.path("").display().to_string(), free_address());
         let settings = [
@@ -98,6 +109,7 @@ impl Site {
             ("yarn.resourcemanager.admin.address", &site.admin),
             ("yarn.resourcemanager.webapp.address", &site.web),
             ("yarn.nodemanager.webapp.address", &site.node_web),
+            ("yarn.timeline-service.webapp.address", &site.history),
             ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
             ("yarn.scheduler.minimum-allocation-mb", "128"),
             ("yarn.nodemanager.log-dirs", "${hadoop.tmp.dir}/logs"),
@@ -131,6 +143,32 @@ impl Site {
         site.start(site.daemon("nodemanager"));
         site.await_node().await;
         site
+    }
+
+    /// The same, and a timeline server that the ResourceManager publishes to.
+    pub(crate) async fn with_history(extra: &[(&str, &str)]) -> Self {
+        let mut site = Self::up(&[&PUBLISHING, extra].concat()).await;
+        site.start_history().await;
+        site
+    }
+
+    pub(crate) async fn start_history(&mut self) {
+        self.start(self.daemon("timelineserver"));
+        self.await_history().await;
+    }
+
+    pub(crate) async fn await_history(&self) {
+        let is_up =
+            async || (Self::fetch(&self.history, "/ws/v1/timeline").await.0 == 200).then_some(());
+        eventually("timeline server", is_up).await;
+    }
+
+    /// Ends a daemon with SIGKILL, and starts one of that role in its place.
+    pub(crate) fn crash(&mut self, index: usize, role: &str) {
+        self.daemons[index].kill().unwrap();
+        self.daemons[index].wait().unwrap();
+        self.start(self.daemon(role));
+        self.daemons.swap_remove(index).wait().unwrap();
     }
 
     pub(crate) fn daemon(&self, role: &str) -> Command {
@@ -170,14 +208,26 @@ impl Site {
 
     /// The body is JSON, or XML if it looks so. Returns the status and the answer.
     pub(crate) async fn change(&self, method: &str, path: &str, body: &str) -> (u16, String) {
+        Self::write_to(&self.web, method, &format!("/ws/v1/cluster/{path}"), body).await
+    }
+
+    /// The status is 0 if nothing answers.
+    pub(crate) async fn write_to(
+        address: &str,
+        method: &str,
+        path: &str,
+        body: &str,
+    ) -> (u16, String) {
         let kind = if body.starts_with('<') { "application/xml" } else { "application/json" };
         let request = Request::builder()
             .method(method)
-            .uri(format!("http://{}/ws/v1/cluster/{path}", self.web))
+            .uri(format!("http://{address}{path}"))
             .header("content-type", kind)
             .body(Body::from(body.to_owned()));
-        let response = Self::send(request.unwrap()).await.unwrap();
-        (response.status().as_u16(), response.into_body())
+        let response = Self::send(request.unwrap()).await;
+        response
+            .map(|response| (response.status().as_u16(), response.into_body()))
+            .unwrap_or_default()
     }
 
     /// The first daemon, which must be the ResourceManager.
@@ -208,7 +258,7 @@ impl Site {
         response.and_then(|response| serde_json::from_str(response.body()).ok()).unwrap_or_default()
     }
 
-    /// Of any path on either daemon's web port.
+    /// Of any path on any daemon's web port.
     pub(crate) async fn fetch(address: &str, path: &str) -> (u16, String) {
         let request =
             Request::get(format!("http://{address}{path}")).header("accept", "application/json");
@@ -247,11 +297,19 @@ impl Site {
 
     /// An unmanaged application, registered with this tracking URL.
     pub(crate) async fn master(&self, tracking_url: &str) -> Master {
+        self.master_of(proto::ApplicationSubmissionContext::default(), tracking_url).await
+    }
+
+    pub(crate) async fn master_of(
+        &self,
+        context: proto::ApplicationSubmissionContext,
+        tracking_url: &str,
+    ) -> Master {
         let id = self
             .submit(proto::ApplicationSubmissionContext {
                 unmanaged_am: Some(true),
                 am_container_spec: Some(proto::ContainerLaunchContext::default()),
-                ..Default::default()
+                ..context
             })
             .await
             .unwrap();

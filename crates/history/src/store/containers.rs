@@ -2,6 +2,7 @@
 //! so a record that comes twice counts once.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use creel_model::{ApplicationId, AttemptId, ContainerId, ExitStatus};
 use creel_timeline::{Account, Application, Container, ContainerEnd, Witness};
@@ -127,9 +128,8 @@ impl Ledger {
         if container.account.is_some() && container.end.is_some() {
             return Ok(());
         }
-        if !self.applications.contains_key(&id) {
-            let found = applications::find(connection, id)?;
-            self.applications.insert(id, found.as_ref().map(Inheritance::of));
+        if let Entry::Vacant(place) = self.applications.entry(id) {
+            place.insert(applications::find(connection, id)?.as_ref().map(Inheritance::of));
         }
         if let Some(inheritance @ Inheritance { account, .. }) = &self.applications[&id] {
             let end = inheritance.limit_for(container).map(|at| ContainerEnd {

@@ -122,9 +122,9 @@ impl Changes {
                         let row = rows
                             .entry((dimension.name(), span, hour / span * span, subject.clone()))
                             .or_default();
-                        totals
-                            .iter()
-                            .for_each(|(resource, figures)| add(row, resource, *figures, 1.0));
+                        for (resource, figures) in totals {
+                            add(row, resource, *figures, 1.0);
+                        }
                     }
                 }
             }

@@ -23,6 +23,9 @@ pub(crate) struct Entity {
     pub(crate) kind: String,
     #[serde(deserialize_with = "or_default")]
     pub(crate) id: String,
+    /// Hadoop 3.5 writes the id only here.
+    #[serde(skip_serializing)]
+    identifier: Option<Identifier>,
     #[serde(alias = "idPrefix", deserialize_with = "or_default")]
     pub(crate) idprefix: i64,
     #[serde(alias = "createdTime")]
@@ -39,6 +42,12 @@ pub(crate) struct Entity {
     pub(crate) isrelatedto: Relations,
     #[serde(alias = "relatesToEntities", deserialize_with = "or_default")]
     pub(crate) relatesto: Relations,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Identifier {
+    #[serde(default, deserialize_with = "or_default")]
+    id: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -109,7 +118,9 @@ impl Entity {
         for (own, more) in
             [(&mut self.isrelatedto, later.isrelatedto), (&mut self.relatesto, later.relatesto)]
         {
-            more.into_iter().for_each(|(kind, ids)| own.entry(kind).or_default().extend(ids));
+            for (kind, ids) in more {
+                own.entry(kind).or_default().extend(ids);
+            }
         }
     }
 }
@@ -146,9 +157,12 @@ pub(crate) fn find(
 pub(crate) fn put(
     connection: &mut Connection,
     scope: ApplicationId,
-    entity: Entity,
+    mut entity: Entity,
     now: i64,
 ) -> Outcome<()> {
+    if let Some(identifier) = entity.identifier.take().filter(|_| entity.id.is_empty()) {
+        entity.id = identifier.id;
+    }
     check_names(&entity.kind, &entity.id).map_err(Error::Invalid)?;
     let (kind, id) = (entity.kind.clone(), entity.id.clone());
     let new = || Entity { kind: kind.clone(), id: id.clone(), ..Entity::default() };

@@ -38,6 +38,7 @@ pub(super) async fn why(
         queue: explanation.queue.to_string(),
         user: explanation.user.to_string(),
         summary: explanation.summary,
+        warning: explanation.warning,
         waits: explanation.waits.into_iter().map(|wait| names.wait(wait)).collect(),
     }))
 }

@@ -20,6 +20,9 @@ pub struct Why {
     pub queue: String,
     pub user: String,
     pub summary: String,
+    /// If some of its containers are about to be preempted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     pub waits: Vec<Wait>,
 }
 
