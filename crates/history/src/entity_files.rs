@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 
 use crate::chores::ago;
 use crate::store::intake::Intake;
+use crate::store::record::Record;
 use crate::store::{Connection, Error, Outcome, applications, domains, files};
 use crate::viewer::Viewer;
 use crate::{Daemon, now};
@@ -135,7 +136,7 @@ fn take_step(
         }
     } else {
         let mut intake = Intake::new(connection, viewer, now())?;
-        documents.iter().try_for_each(|document| intake.take(document))?;
+        documents.iter().try_for_each(|document| intake.take(Record::read(document)))?;
         problems.extend(
             intake.finish()?.into_iter().map(|refusal| format!("{}: {}", refusal.id, refusal.why)),
         );

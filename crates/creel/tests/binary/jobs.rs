@@ -182,11 +182,15 @@ fn in_turn(test: impl Future<Output = ()>) {
 #[test]
 fn mapreduce_on_creel_with_gpus_and_timeline_version_2() {
     in_turn(async {
-        let settings = [&PUBLISHING[..], &[("yarn.timeline-service.version", "2.0f")]].concat();
-        let options = [
-            "-Dmapreduce.job.emit-timeline-data=true",
-            "-Dmapreduce.map.resource.nvidia.com/gpu=1",
+        // MapReduce cannot ask for a resource whose name has any other prefix.
+        let own = [
+            ("yarn.timeline-service.version", "2.0f"),
+            ("yarn.resource-types", "yarn.io/gpu,nvidia.com/gpu"),
+            ("yarn.nodemanager.resource-type.yarn.io/gpu", "2"),
         ];
+        let settings = [&PUBLISHING[..], &own].concat();
+        let options =
+            ["-Dmapreduce.job.emit-timeline-data=true", "-Dmapreduce.map.resource.yarn.io/gpu=1"];
         let (site, id) = mapreduce(Stock::Neither, &settings, &options).await;
 
         let read = async |kind: &str| {
@@ -200,7 +204,7 @@ fn mapreduce_on_creel_with_gpus_and_timeline_version_2() {
         let containers = read("YARN_CONTAINER").await;
         let gpus: Value = containers
             .iter()
-            .map(|own| own["info"]["YARN_CONTAINER_ALLOCATED_RESOURCES"]["nvidia.com/gpu"].clone())
+            .map(|own| own["info"]["YARN_CONTAINER_ALLOCATED_RESOURCES"]["yarn.io/gpu"].clone())
             .collect();
         assert_eq!(gpus, json!([0, 0, 1, 1, 0]));
     });

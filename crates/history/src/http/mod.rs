@@ -32,6 +32,7 @@ type Shared = State<Arc<Daemon>>;
 type Routes = Vec<(&'static str, MethodRouter<Arc<Daemon>>)>;
 
 const MAX_BODY_BYTES: usize = 32 << 20;
+const MAX_BATCH_ENTITIES: usize = 100_000;
 const BODY_TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(OpenApi)]
@@ -109,6 +110,14 @@ async fn read_body(body: Body) -> Result<Bytes, WebError> {
 struct Batch<'a> {
     #[serde(borrow, default, deserialize_with = "creel_timeline::or_default")]
     entities: Vec<&'a serde_json::value::RawValue>,
+}
+
+impl<'a> Batch<'a> {
+    fn read(body: &'a [u8]) -> Result<Self, Error> {
+        let batch: Self = parse(body)?;
+        let too_many = || Error::Invalid(format!("a batch may have {MAX_BATCH_ENTITIES} entities"));
+        (batch.entities.len() <= MAX_BATCH_ENTITIES).then_some(batch).ok_or_else(too_many)
+    }
 }
 
 fn parse<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {

@@ -8,12 +8,14 @@ use axum::routing::get;
 use creel_timeline::Entity;
 use creel_web::{Format, Query, WebError, WebResult, verbatim};
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use super::{Batch, Routes, Shared, about, parse, read_body};
 use crate::now;
 use crate::store::entities::{self, Selection};
 use crate::store::intake::{Intake, Refusal};
-use crate::store::{Connection, domains};
+use crate::store::record::Record;
+use crate::store::{Connection, Error, Outcome, domains};
 use crate::viewer::{Viewer, Writer};
 
 const USUAL_LIMIT: usize = 100;
@@ -32,18 +34,26 @@ pub(super) fn routes() -> Routes {
     ]
 }
 
+/// Also says whether the batch is in the spelling of Hadoop 3.5.
+fn read_batch(body: &[u8]) -> Outcome<(Vec<Record>, bool)> {
+    let entities = Batch::read(body)?.entities;
+    let is_later_spelling =
+        entities.first().is_some_and(|first| first.get().contains("\"entityType\""));
+    Ok((entities.iter().map(|entity| Record::read(entity.get())).collect(), is_later_spelling))
+}
+
 async fn put_entities(State(daemon): Shared, Writer(viewer): Writer, body: Body) -> WebResult {
     let _turn = daemon.puts.acquire().await;
     let body = read_body(body).await?;
+    let (records, is_later_spelling) =
+        spawn_blocking(move || read_batch(&body)).await.map_err(Error::unavailable)??;
+    let count = records.len();
     let put = move |connection: &mut Connection| {
-        let (batch, mut intake) =
-            (parse::<Batch<'_>>(&body)?, Intake::new(connection, &viewer, now())?);
-        batch.entities.iter().try_for_each(|entity| intake.take(entity.get()))?;
-        let is_later_spelling =
-            batch.entities.first().is_some_and(|first| first.get().contains("\"entityType\""));
-        Ok((batch.entities.len(), is_later_spelling, intake.finish()?))
+        let mut intake = Intake::new(connection, &viewer, now())?;
+        records.into_iter().try_for_each(|record| intake.take(record))?;
+        intake.finish()
     };
-    let (count, is_later_spelling, refusals) = daemon.store.write(put).await?;
+    let refusals = daemon.store.write(put).await?;
     daemon.count_entities(count, refusals.len());
     // Hadoop's clients fail on a field that they do not know, so the cause can only be logged.
     if let Some(Refusal { kind, id, why, .. }) = refusals.first() {

@@ -158,7 +158,7 @@ async fn collect(
         if applications::find(connection, id)?.is_some_and(|own| !viewer.is_among(&own.user, "")) {
             return Err(Error::Denied(format!("User {} cannot write to {id}", viewer.caller.user)));
         }
-        let (batch, mut problems) = (parse::<Batch<'_>>(&body)?, Vec::new());
+        let (batch, mut problems) = (Batch::read(&body)?, Vec::new());
         for entity in &batch.entities {
             match parse(entity.get().as_bytes())
                 .and_then(|entity| version2::put(connection, id, entity, now()))

@@ -1,15 +1,14 @@
 //! Taking in a batch of version 1's entities. One that is refused leaves the others alone.
 
-use creel_timeline::{Application, Attempt, Container, DEFAULT_DOMAIN, Entity};
+use creel_timeline::{Application, Attempt, DEFAULT_DOMAIN, Entity};
 
 use super::containers::Ledger;
 use super::domains::Rights;
-use super::entities::{self, domain_of, subject_of};
+use super::entities::{self, domain_of};
+use super::record::{Content, Record, check_names, is_the_managers};
 use super::{Connection, Error, Outcome, applications};
 use crate::viewer::Viewer;
 
-const MAX_KIND_BYTES: usize = 256;
-const MAX_ID_BYTES: usize = 1024;
 /// What lives is never too old.
 const STILL_LIVE: i64 = i64::MAX;
 
@@ -42,20 +41,6 @@ pub(crate) struct Intake<'a> {
     refusals: Vec<Refusal>,
 }
 
-pub(super) fn check_names(kind: &str, id: &str) -> Result<(), String> {
-    let is_valid = |name: &str, most| (1..=most).contains(&name.len()) && !name.contains('\0');
-    let problem = || {
-        format!(
-            "it needs a type of up to {MAX_KIND_BYTES} bytes, and an id of up to {MAX_ID_BYTES}"
-        )
-    };
-    (is_valid(kind, MAX_KIND_BYTES) && is_valid(id, MAX_ID_BYTES)).then_some(()).ok_or_else(problem)
-}
-
-fn is_the_managers(kind: &str) -> bool {
-    [Application::KIND, Attempt::KIND, Container::KIND].contains(&kind)
-}
-
 impl<'a> Intake<'a> {
     pub(crate) fn new(
         connection: &'a mut Connection,
@@ -74,22 +59,8 @@ impl<'a> Intake<'a> {
     }
 
     /// It fails only if the store does.
-    pub(crate) fn take(&mut self, json: &str) -> Outcome<()> {
-        let (kind, id, verdict) = match serde_json::from_str::<Entity>(json) {
-            Ok(entity) => (entity.kind.clone(), entity.id.clone(), self.put(entity)),
-            Err(why) => {
-                let loose: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
-                let name = |keys: [&str; 2]| {
-                    keys.iter().find_map(|key| loose[key].as_str()).unwrap_or_default().to_owned()
-                };
-                (
-                    name(["entitytype", "entityType"]),
-                    name(["entity", "entityId"]),
-                    Err(Error::Invalid(why.to_string())),
-                )
-            }
-        };
-        let refusal = match verdict {
+    pub(crate) fn take(&mut self, Record { kind, id, content }: Record) -> Outcome<()> {
+        let refusal = match self.put(&kind, content) {
             Ok(verdict) => verdict.err(),
             Err(Error::Invalid(why)) => Some((Code::Unstorable, why)),
             Err(failure) => return Err(failure),
@@ -102,25 +73,21 @@ impl<'a> Intake<'a> {
         self.ledger.close(self.connection).map(|()| self.refusals)
     }
 
-    fn put(&mut self, entity: Entity) -> Outcome<Verdict> {
-        check_names(&entity.kind, &entity.id).map_err(Error::Invalid)?;
-        if is_the_managers(&entity.kind) {
-            if !self.viewer.is_trusted {
-                return Ok(Err((
-                    Code::AccessDenied,
-                    "only those in yarn.admin.acl may put this type".to_owned(),
-                )));
+    fn put(&mut self, kind: &str, content: Content) -> Outcome<Verdict> {
+        if is_the_managers(kind) && !self.viewer.is_trusted {
+            let why = "only those in yarn.admin.acl may put this type";
+            return Ok(Err((Code::AccessDenied, why.to_owned())));
+        }
+        match content {
+            Content::Unreadable(why) => Err(Error::Invalid(why)),
+            Content::Entity(entity) => self.merge(entity),
+            Content::Container(id, container) => {
+                let is_kept = self.ledger.put(self.connection, id, container)?;
+                Ok(is_kept
+                    .then_some(())
+                    .ok_or_else(|| (Code::Expired, "it is older than what is kept".to_owned())))
             }
-            subject_of(&entity.kind, &entity.id)
-                .ok_or(Error::Invalid("its id is not of its type".to_owned()))?;
         }
-        if let Some(id) = entity.id.parse().ok().filter(|_| entity.kind == Container::KIND) {
-            let is_kept = self.ledger.put(self.connection, id, Container::from_entity(&entity))?;
-            return Ok(is_kept
-                .then_some(())
-                .ok_or((Code::Expired, "it is older than what is kept".to_owned())));
-        }
-        self.merge(entity)
     }
 
     fn merge(&mut self, mut entity: Entity) -> Outcome<Verdict> {

@@ -7,6 +7,7 @@ pub(crate) mod domains;
 pub(crate) mod entities;
 pub(crate) mod files;
 pub(crate) mod intake;
+pub(crate) mod record;
 pub(crate) mod retention;
 mod schema;
 pub(crate) mod usage;

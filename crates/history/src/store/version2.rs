@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::database::cells;
 use super::entities::{MAX_BYTES, Stored};
-use super::intake::check_names;
+use super::record::check_names;
 use super::{Connection, Error, Outcome};
 
 const SINGLE_VALUE: &str = "SINGLE_VALUE";
