@@ -13,6 +13,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The state store refuses writes, so submissions are refused. The log has the cause"
+      - alert: CreelHistoryDropped
+        expr: increase(creel_history_records_total{outcome="dropped"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The outbox of history is dropping records, so usage will be too low"
       - alert: CreelSchedulerSaturated
         expr: rate(creel_scheduler_busy_seconds_total[5m]) > 0.8
         for: 10m

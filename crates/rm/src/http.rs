@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{FromRequestParts, State};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::get;
+use axum::routing::{get, put};
 use creel_web::{Query, WebError, WebResult, log_level};
 
 use crate::callers::Writer;
+use crate::history::collector;
 use crate::{Daemon, Shared, administration, api, jmx, metrics, pages, proxy, rest};
 
 /// Far longer than any pass or refresh takes.
@@ -25,6 +26,10 @@ pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
         .route("/readyz", get(health))
         .route("/conf", get(configuration))
         .route("/logLevel", get(log_level))
+        .route(
+            collector::ROUTE,
+            put(collector::collect).layer(DefaultBodyLimit::max(collector::MAX_BYTES)),
+        )
         .merge(rest::routes())
         .merge(api::routes())
         .merge(pages::routes());

@@ -191,16 +191,16 @@ pub struct Publishing {
     pub has_workers: bool,
 }
 
-/// Also returns the address that masters are to write version 2's entities to.
-pub(crate) fn read_publishing(
-    config: &Config,
-) -> Result<(Option<Publishing>, Option<String>), ConfigError> {
+/// Also says whether masters' entities of version 2 are collected.
+pub(crate) fn read_publishing(config: &Config) -> Result<(Option<Publishing>, bool), ConfigError> {
     const PUBLISHER: &str = "yarn.system-metrics-publisher.enabled";
     let (is_served, is_published) =
         (config.flag(&key("enabled"))? == Some(true), config.flag(PUBLISHER)? == Some(true));
     let server = read_web(config, None)?;
-    let collector = (has_version(config, 2.0)? && is_served)
-        .then(|| format!("{}:{}", server.reachable_host(), server.port));
+    let has_collector = has_version(config, 2.0)? && is_served;
+    if has_collector && !is_published {
+        config.warn(&key("enabled"), format!("version 2 is read by application, so the ResourceManager publishes though {PUBLISHER} is off"));
+    }
     if is_published && !is_served {
         config.warn(PUBLISHER, format!("this needs {} too", key("enabled")));
     }
@@ -217,5 +217,5 @@ pub(crate) fn read_publishing(
             .flag(&key("generic-application-history.save-non-am-container-meta-info"))?
             != Some(false),
     };
-    Ok(((is_served && is_published).then_some(publishing), collector))
+    Ok((((is_served && is_published) || has_collector).then_some(publishing), has_collector))
 }

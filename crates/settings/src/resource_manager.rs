@@ -55,8 +55,8 @@ pub struct RmSettings {
     pub state_file: Option<PathBuf>,
     pub first_epoch: u32,
     pub publishing: Option<Publishing>,
-    /// Where masters write the entities of timeline version 2.
-    pub collector: Option<String>,
+    /// Masters write the entities of timeline version 2 to its web port.
+    pub has_collector: bool,
 }
 
 impl RmSettings {
@@ -77,7 +77,7 @@ impl RmSettings {
 
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         audit::refuse_unsupported(config, Role::ResourceManager)?;
-        let (publishing, collector) = history::read_publishing(config)?;
+        let (publishing, has_collector) = history::read_publishing(config)?;
         let core = Settings { keeps_history: publishing.is_some(), ..read_core(config)? };
         let bind_host = config.get("yarn.resourcemanager.bind-host")?;
         let endpoint = |name, port| {
@@ -115,7 +115,7 @@ impl RmSettings {
             },
             shown: config.shown(|key| !key.starts_with(KEY_PREFIX))?,
             publishing,
-            collector,
+            has_collector,
             core,
             rpc: RpcSettings::read(config)?,
             client: endpoint("address", 8032)?,

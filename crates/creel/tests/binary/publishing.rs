@@ -129,6 +129,29 @@ async fn jobs_go_on_while_the_server_is_down_or_stalled_and_records_arrive_once(
 }
 
 #[tokio::test]
+async fn a_masters_entities_wait_in_the_outbox_for_a_server_that_is_down() {
+    let mut site =
+        Site::up(&[&PUBLISHING[..], &[("yarn.timeline-service.versions", "1.0f,2.0f")]].concat())
+            .await;
+    let mut master = site.master("").await;
+    let collector =
+        master.allocate(proto::AllocateRequest::default()).await.unwrap().collector_info.unwrap();
+    let batch =
+        json!({"entities": [{"type": "TASK", "identifier": {"id": "t"}, "createdtime": 1}]});
+    let path = format!("/ws/v2/timeline/entities?appid={}&user.name=alice", master.id);
+    assert_eq!(
+        Site::write_to(collector.collector_addr(), "PUT", &path, &batch.to_string()).await.0,
+        200
+    );
+
+    site.crash(0, "resourcemanager");
+    site.start_history().await;
+    let path = format!("/ws/v2/timeline/apps/{}/entities/TASK/t", master.id);
+    eventually("entity", async || (Site::fetch(&site.history, &path).await.0 == 200).then_some(()))
+        .await;
+}
+
+#[tokio::test]
 async fn a_crash_of_the_manager_loses_no_usage_and_doubles_none() {
     let mut site =
         Site::up(&[&PUBLISHING[..], &[("yarn.resourcemanager.recovery.enabled", "true")]].concat())

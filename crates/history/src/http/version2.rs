@@ -14,11 +14,11 @@ use creel_web::{Query, WebError, WebResult, parse_id, verbatim};
 use serde_json::{Value, json};
 
 use super::{Batch, Routes, Shared, about, parse, read_body};
-use crate::now;
 use crate::store::entities::{self, Selection};
 use crate::store::version2::{self, Entity, Metric};
 use crate::store::{Connection, Error, Outcome, applications};
 use crate::viewer::{Viewer, Writer};
+use crate::{Daemon, now};
 
 const USUAL_LIMIT: usize = 100;
 const FIELDS: [&str; 7] =
@@ -116,6 +116,25 @@ impl Wishes {
     }
 }
 
+/// Reads within an application. What was put of one that history does not know is for administrators.
+async fn view<T: Send + 'static>(
+    daemon: &Daemon,
+    viewer: Viewer,
+    scope: ApplicationId,
+    read: impl FnOnce(&mut Connection, &Viewer) -> Outcome<T> + Send + 'static,
+) -> Outcome<T> {
+    let checked =
+        move |connection: &mut Connection| match applications::get(connection, &viewer, scope) {
+            Err(Error::NotFound(_))
+                if viewer.is_trusted && !version2::kinds(connection, scope)?.is_empty() =>
+            {
+                read(connection, &viewer)
+            }
+            found => found.and_then(|_| read(connection, &viewer)),
+        };
+    daemon.store.read(checked).await
+}
+
 /// The ResourceManager's entity, over whatever the master has put under the same name.
 pub(super) fn complete(
     connection: &mut Connection,
@@ -201,13 +220,13 @@ async fn one(
     kind: Option<&'static str>,
 ) -> WebResult {
     let (scope, wishes) = (parse_id(&parts["app"])?, Wishes::read(&query)?);
-    let read = move |connection: &mut Connection, viewer: &Viewer, _| {
+    let read = move |connection: &mut Connection, viewer: &Viewer| {
         let (kind, id) =
             (kind.unwrap_or_else(|| &parts["kind"]), parts.get("id").unwrap_or(&parts["app"]));
         find(connection, viewer, scope, (kind, id))?
             .ok_or_else(|| Error::NotFound(format!("{scope} has no {kind} {id}")))
     };
-    Ok(verbatim(&wishes.describe(daemon.view(viewer, scope, read).await?)))
+    Ok(verbatim(&wishes.describe(view(&daemon, viewer, scope, read).await?)))
 }
 
 /// The ResourceManager's entities of a kind. `parents` are the values of the filter that they have.
@@ -241,7 +260,7 @@ async fn list(
 ) -> WebResult {
     let (scope, wishes): (ApplicationId, _) = (parse_id(&parts["app"])?, Wishes::read(&query)?);
     let only: Option<AttemptId> = parts.get("id").map(|id| parse_id(id)).transpose()?;
-    let read = move |connection: &mut Connection, viewer: &Viewer, _| {
+    let read = move |connection: &mut Connection, viewer: &Viewer| {
         let kind = kind.unwrap_or_else(|| &parts["kind"]);
         let own = match kind {
             Application::KIND => {
@@ -293,14 +312,14 @@ async fn list(
             .map(|own| Ok(wishes.describe(complete(connection, scope, own)?)))
             .collect::<Outcome<Value>>()
     };
-    Ok(verbatim(&daemon.view(viewer, scope, read).await?))
+    Ok(verbatim(&view(&daemon, viewer, scope, read).await?))
 }
 
 async fn kinds(State(daemon): Shared, viewer: Viewer, Path(parts): Parts) -> WebResult {
     let scope = parse_id(&parts["app"])?;
-    let mut kinds = daemon
-        .view(viewer, scope, move |connection, _, _| version2::kinds(connection, scope))
-        .await?;
+    let mut kinds =
+        view(&daemon, viewer, scope, move |connection, _| version2::kinds(connection, scope))
+            .await?;
     kinds.extend([Attempt::KIND, Container::KIND].map(str::to_owned));
     Ok(verbatim(&kinds))
 }

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
-use axum::http::{Request, StatusCode};
+use axum::http::{Request, StatusCode, request};
 use creel_settings::Publishing;
 use creel_timeline::{Entity, respell};
 use creel_web::{HttpClient, user_parameter, with_causes};
 use serde_json::{Value, json};
 
-use super::outbox::Parcel;
+use super::outbox::{Author, Parcel};
 
 const TIMEOUT: Duration = Duration::from_mins(1);
 const MAX_ANSWER_BYTES: usize = 16 << 20;
@@ -22,7 +22,7 @@ const MAX_ANSWER_BYTES: usize = 16 << 20;
 type Failure = Box<dyn Error + Send + Sync>;
 
 /// What is refused would be refused again, so it is not sent again.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Receipt {
     pub(super) taken: u64,
     pub(super) refused: u64,
@@ -34,7 +34,8 @@ pub(super) struct Courier(Arc<Route>);
 #[derive(Debug)]
 struct Route {
     http: HttpClient,
-    url: String,
+    base_url: String,
+    user: String,
     place: String,
     /// Hadoop 3.5 takes only its own spelling, and earlier ones only theirs.
     has_later_spelling: AtomicBool,
@@ -46,7 +47,8 @@ impl Courier {
         let address = format!("{}:{}", server.reachable_host(), server.port);
         Self(Arc::new(Route {
             http: creel_web::http_client(),
-            url: format!("http://{address}/ws/v1/timeline/?{}", user_parameter(user)),
+            base_url: format!("http://{address}/ws"),
+            user: user.clone(),
             place: format!("the timeline server at {address} ({})", server.source),
             has_later_spelling: AtomicBool::new(false),
             is_failing: AtomicBool::new(false),
@@ -56,7 +58,7 @@ impl Courier {
     /// `None` if it is worth trying again.
     pub(super) async fn deliver(self, parcel: Parcel) -> Option<Receipt> {
         let route = self.0;
-        let outcome = tokio::time::timeout(TIMEOUT, route.put(&parcel.entities())).await;
+        let outcome = tokio::time::timeout(TIMEOUT, route.put_all(&parcel)).await;
         let outcome = outcome.unwrap_or_else(|late| Err(late.into()));
         match (&outcome, route.is_failing.swap(outcome.is_err(), Relaxed)) {
             (Err(why), false) => tracing::warn!(
@@ -72,6 +74,46 @@ impl Courier {
 }
 
 impl Route {
+    async fn put_all(&self, parcel: &Parcel) -> Result<Receipt, Failure> {
+        let entities = parcel.entities();
+        let mut receipt =
+            if entities.is_empty() { Receipt::default() } else { self.put(&entities).await? };
+        for (author, entities) in parcel.collected() {
+            let count = if self.pass_on(author, &entities).await? {
+                &mut receipt.taken
+            } else {
+                &mut receipt.refused
+            };
+            *count += entities.len() as u64;
+        }
+        Ok(receipt)
+    }
+
+    /// Says whether all of them were taken.
+    async fn pass_on(
+        &self,
+        Author { user, application }: &Author,
+        entities: &[&str],
+    ) -> Result<bool, Failure> {
+        let url = format!(
+            "{}/v2/timeline/entities?appid={application}&{}",
+            self.base_url,
+            user_parameter(user)
+        );
+        let (status, answer) =
+            self.send(Request::put(url), &format!("[{}]", entities.join(","))).await?;
+        if status.is_client_error() {
+            tracing::warn!(
+                "{} refused entities of {application}: {status} {}",
+                self.place,
+                answer["RemoteException"]["message"]
+            );
+        } else if !status.is_success() {
+            return Err(format!("it answered {status}").into());
+        }
+        Ok(status.is_success())
+    }
+
     async fn put(&self, entities: &[Entity]) -> Result<Receipt, Failure> {
         let (usual, count) = (self.has_later_spelling.load(Relaxed), entities.len() as u64);
         for has_later_spelling in [usual, !usual] {
@@ -108,9 +150,20 @@ impl Route {
         } else {
             serde_json::to_string(entities)?
         };
-        let request = Request::post(&self.url)
-            .header(CONTENT_TYPE, "application/json")
-            .header(ACCEPT, "application/json");
+        self.send(
+            Request::post(format!("{}/v1/timeline/?{}", self.base_url, user_parameter(&self.user))),
+            &list,
+        )
+        .await
+    }
+
+    async fn send(
+        &self,
+        request: request::Builder,
+        list: &str,
+    ) -> Result<(StatusCode, Value), Failure> {
+        let request =
+            request.header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json");
         let response = self
             .http
             .request(request.body(Body::from(format!(r#"{{"entities":{list}}}"#)))?)

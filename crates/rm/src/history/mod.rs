@@ -1,6 +1,7 @@
 //! Telling the timeline server what happens. A thread of its own stores each record in the outbox
 //! and sends it from there, so a server that is slow or down holds up nothing.
 
+pub(crate) mod collector;
 mod courier;
 mod outbox;
 mod records;
@@ -21,7 +22,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::DaemonError;
 use crate::clock::Clock;
 use courier::{Courier, Receipt};
-use outbox::{Outbox, Parcel};
+use outbox::{Author, Outbox, Parcel};
 pub(crate) use records::{Scribe, survivor};
 
 /// Beyond this many that are not on disk yet, the newest are dropped.
@@ -39,6 +40,8 @@ pub(crate) enum Note {
     Chapter(Chapter),
     /// A container that a node had when it registered.
     Survivor(ContainerId, Box<Container>),
+    /// A master's entities of version 2, as JSON.
+    Collected(Author, Vec<String>),
     /// Dropped when everything before it is on disk.
     Marker(oneshot::Sender<()>),
 }
@@ -168,6 +171,7 @@ impl Desk {
                 self.outbox.add_container(id, records::aftermath(measured, end));
             }
             Note::Survivor(id, container) => self.outbox.add_container(id, *container),
+            Note::Collected(author, entities) => self.outbox.add_collected(&author, entities),
             Note::Marker(marker) => return Some(marker),
         }
         None

@@ -1,6 +1,6 @@
 //! Records that the timeline server has not taken yet, on disk, oldest first.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -34,6 +34,17 @@ struct Record {
     text: String,
     #[prost(message, optional, tag = 2)]
     container: Option<Container>,
+    /// Of an entity of version 2.
+    #[prost(message, optional, tag = 3)]
+    author: Option<Author>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Message)]
+pub(crate) struct Author {
+    #[prost(string, tag = 1)]
+    pub(super) user: String,
+    #[prost(string, tag = 2)]
+    pub(super) application: String,
 }
 
 impl Parcel {
@@ -42,7 +53,17 @@ impl Parcel {
             Some(container) => Some(container.to_entity(record.text.parse().ok()?)),
             None => serde_json::from_str(&record.text).ok(),
         };
-        self.records.iter().filter_map(entity).collect()
+        self.records.iter().filter(|record| record.author.is_none()).filter_map(entity).collect()
+    }
+
+    pub(super) fn collected(&self) -> BTreeMap<&Author, Vec<&str>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for record in &self.records {
+            if let Some(author) = &record.author {
+                groups.entry(author).or_default().push(&*record.text);
+            }
+        }
+        groups
     }
 }
 
@@ -125,11 +146,16 @@ impl Outbox {
             Some(_) => Change::Remove { path },
             None => Change::Put { path, record: format!("[{}]", texts.join(",")).into_bytes() },
         });
-        self.fresh.extend(texts.into_iter().map(|text| Record { text, container: None }));
+        self.fresh.extend(texts.into_iter().map(|text| Record { text, ..Record::default() }));
+    }
+
+    pub(super) fn add_collected(&mut self, author: &Author, entities: Vec<String>) {
+        let record = |text| Record { text, container: None, author: Some(author.clone()) };
+        self.fresh.extend(entities.into_iter().map(record));
     }
 
     pub(super) fn add_container(&mut self, id: ContainerId, container: Container) {
-        self.fresh.push(Record { text: id.to_string(), container: Some(container) });
+        self.fresh.push(Record { text: id.to_string(), container: Some(container), author: None });
     }
 
     /// Room is made by dropping the oldest. If the write fails, what is fresh is dropped.

@@ -159,11 +159,9 @@ async fn allocate(
         nm_tokens: daemon.tokens.node_tokens(attempt, &reply.new_nodes, &reply.submission.user),
         preempt: warning(&reply.warned, daemon.types()),
         am_rm_token: None,
-        collector_info: daemon
-            .settings
-            .collector
-            .clone()
-            .map(|address| proto::CollectorInfo { collector_addr: Some(address) }),
+        collector_info: daemon.settings.has_collector.then(|| proto::CollectorInfo {
+            collector_addr: Some(daemon.links.base().trim_start_matches("http://").to_owned()),
+        }),
         application_priority: Some(reply.priority.into()),
         update_errors: request.update_requests.into_iter().map(unsupported).collect(),
     })

@@ -48,6 +48,10 @@ async fn a_bad_entity_is_refused_and_the_rest_are_kept(store: Store) {
     let (status, why) =
         server.send("PUT", &format!("/ws/v2/timeline/entities?appid={APPLICATION}"), &batch).await;
     assert!(status == 400 && why.contains("1 of 2"), "{status} {why}");
+    assert_eq!(
+        column(&server.get(&format!("/ws/v2/timeline/apps/{APPLICATION}/entities/T")).await, "id"),
+        json!(["kept"])
+    );
 }
 
 async fn no_acknowledged_put_is_lost_to_a_kill(store: Store) {
