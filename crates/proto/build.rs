@@ -17,6 +17,7 @@ const PROTOCOLS: &[(&str, &str)] = &[
         "ResourceManagerAdministrationProtocol",
         "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB",
     ),
+    ("HAServiceProtocol", "org.apache.hadoop.ha.HAServiceProtocol"),
     ("ResourceTracker", "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"),
 ];
 
@@ -43,7 +44,7 @@ impl prost_build::ServiceGenerator for MethodTypes {
             let marker = marker(&service.proto_name, name);
             let _ = write!(
                 code,
-                "#[derive(Debug)]
+                "#[derive(Clone, Copy, Debug)]
                 pub struct {marker};
                 impl crate::Method for {marker} {{
                     const PROTOCOL: &'static str = {protocol:?};

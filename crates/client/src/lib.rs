@@ -2,6 +2,7 @@
 //! process, that runs one command in N containers.
 
 mod command;
+mod line;
 mod logs;
 mod master;
 mod printer;

@@ -2,43 +2,38 @@
 
 use std::time::Duration;
 
-use creel_ipc::{CallError, Client, Identity, exception};
+use creel_ipc::{Identity, exception};
 use creel_model::{ApplicationId, GANG_TAG, keep_tail};
 use creel_proto::{self as proto, ApplicationState, FinalStatus, required};
-use creel_settings::{ClientSettings, Endpoint};
+use creel_settings::ClientSettings;
 use tokio::time::sleep;
 
+use crate::line::Line;
 use crate::{ClientError, Job};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_NAME_BYTES: usize = 200;
 
-fn explain(endpoint: &Endpoint) -> impl FnOnce(CallError) -> ClientError {
-    move |cause| match cause {
-        CallError::Refused(error) => ClientError::Refused(error),
-        CallError::Unanswered { .. } => {
-            ClientError::Unreachable { cause, setting: endpoint.source.clone() }
-        }
-    }
-}
-
 /// The submitter's side.
 #[derive(Debug)]
 pub(crate) struct Application<'a> {
     pub(crate) id: ApplicationId,
     settings: &'a ClientSettings,
-    client: Client,
+    client: Line<'a>,
 }
 
 impl<'a> Application<'a> {
     pub(crate) async fn create(settings: &'a ClientSettings) -> Result<Self, ClientError> {
-        let mut client =
-            Client::new(settings.client.to_string(), Identity::User(settings.user.clone()));
-        let reply = client
-            .call(proto::GetNewApplication, &proto::GetNewApplicationRequest {})
-            .await
-            .map_err(explain(&settings.client))?;
+        // A wrong address is told of at once.
+        let mut client = Line::new(
+            &settings.client,
+            Identity::User(settings.user.clone()),
+            Some(Duration::ZERO),
+        );
+        let reply =
+            client.call(proto::GetNewApplication, &proto::GetNewApplicationRequest {}).await?;
+        client.patience = settings.patience;
         Ok(Self { id: required(reply.application_id, "application_id")?, settings, client })
     }
 
@@ -59,35 +54,23 @@ impl<'a> Application<'a> {
         };
         let request =
             proto::SubmitApplicationRequest { application_submission_context: Some(context) };
-        self.client
-            .call(proto::SubmitApplication, &request)
-            .await
-            .map_err(explain(&self.settings.client))?;
+        self.client.call(proto::SubmitApplication, &request).await?;
         let token = loop {
             match self.report().await?.am_rm_token {
                 Some(token) => break token,
                 None => sleep(POLL_INTERVAL).await,
             }
         };
-        let endpoint = &self.settings.scheduler;
-        let mut client = Client::new(endpoint.to_string(), Identity::Token(token));
-        let request = proto::RegisterApplicationMasterRequest {
-            host: Some(String::new()),
-            rpc_port: Some(-1),
-            ..Default::default()
-        };
-        client.call(proto::RegisterApplicationMaster, &request).await.map_err(explain(endpoint))?;
-        Ok(Master { endpoint, client, response_id: 0 })
+        let client =
+            Line::new(&self.settings.scheduler, Identity::Token(token), self.settings.patience);
+        let mut master = Master { client, response_id: 0 };
+        master.register().await.map(|()| master)
     }
 
     /// Fails if the application has ended.
     pub(crate) async fn report(&mut self) -> Result<proto::ApplicationReport, ClientError> {
         let request = proto::GetApplicationReportRequest { application_id: Some(self.id.into()) };
-        let reply = self
-            .client
-            .call(proto::GetApplicationReport, &request)
-            .await
-            .map_err(explain(&self.settings.client))?;
+        let reply = self.client.call(proto::GetApplicationReport, &request).await?;
         let report = reply.application_report.unwrap_or_default();
         match report.yarn_application_state() {
             ApplicationState::Finished | ApplicationState::Failed | ApplicationState::Killed => {
@@ -102,8 +85,7 @@ impl<'a> Application<'a> {
 
     /// A master is told only that its attempt is gone. The report says why.
     pub(crate) async fn cause_of(&mut self, failure: ClientError) -> ClientError {
-        if !matches!(&failure, ClientError::Refused(error) if error.class == exception::ATTEMPT_NOT_FOUND)
-        {
+        if !failure.is(exception::ATTEMPT_NOT_FOUND) {
             return failure;
         }
         sleep(RETRY_INTERVAL).await;
@@ -119,9 +101,7 @@ impl<'a> Application<'a> {
         loop {
             match self.client.call(proto::ForceKillApplication, &request).await {
                 Ok(reply) if !reply.is_kill_completed() => sleep(RETRY_INTERVAL).await,
-                Err(cause) if !cause.is(exception::APPLICATION_NOT_FOUND) => {
-                    return Err(explain(&self.settings.client)(cause));
-                }
+                Err(cause) if !cause.is(exception::APPLICATION_NOT_FOUND) => return Err(cause),
                 _ => return Ok(()),
             }
         }
@@ -131,24 +111,44 @@ impl<'a> Application<'a> {
 /// The master's side.
 #[derive(Debug)]
 pub(crate) struct Master<'a> {
-    endpoint: &'a Endpoint,
-    client: Client,
+    client: Line<'a>,
     response_id: i32,
 }
 
+impl ClientError {
+    fn is(&self, class: &str) -> bool {
+        matches!(self, Self::Refused(error) if error.class == class)
+    }
+}
+
 impl Master<'_> {
+    async fn register(&mut self) -> Result<(), ClientError> {
+        let request = proto::RegisterApplicationMasterRequest {
+            host: Some(String::new()),
+            rpc_port: Some(-1),
+            ..Default::default()
+        };
+        self.response_id = 0;
+        self.client.call(proto::RegisterApplicationMaster, &request).await.map(drop)
+    }
+
+    /// `None` if the ResourceManager is a new one, which knows of no ask or release.
     pub(crate) async fn allocate(
         &mut self,
         request: proto::AllocateRequest,
-    ) -> Result<proto::AllocateResponse, ClientError> {
+    ) -> Result<Option<proto::AllocateResponse>, ClientError> {
         let request = proto::AllocateRequest { response_id: Some(self.response_id), ..request };
-        let reply =
-            self.client.call(proto::Allocate, &request).await.map_err(explain(self.endpoint))?;
+        let reply = match self.client.call(proto::Allocate, &request).await {
+            Err(why) if why.is(exception::MASTER_NOT_REGISTERED) => {
+                return self.register().await.map(|()| None);
+            }
+            outcome => outcome?,
+        };
         self.response_id = reply.response_id();
         if let Some(token) = &reply.am_rm_token {
-            self.client = Client::new(self.endpoint.to_string(), Identity::Token(token.clone()));
+            self.client.identify_as(Identity::Token(token.clone()));
         }
-        Ok(reply)
+        Ok(Some(reply))
     }
 
     pub(crate) async fn finish(
@@ -161,15 +161,12 @@ impl Master<'_> {
             tracking_url: None,
             final_application_status: Some(status.into()),
         };
-        while !self
-            .client
-            .call(proto::FinishApplicationMaster, &request)
-            .await
-            .map_err(explain(self.endpoint))?
-            .is_unregistered()
-        {
-            sleep(RETRY_INTERVAL).await;
+        loop {
+            match self.client.call(proto::FinishApplicationMaster, &request).await {
+                Ok(reply) if !reply.is_unregistered() => sleep(RETRY_INTERVAL).await,
+                Err(why) if why.is(exception::MASTER_NOT_REGISTERED) => self.register().await?,
+                outcome => return outcome.map(drop),
+            }
         }
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::{Body, to_bytes};
 use axum::http::header::ACCEPT;
 use axum::http::{Request, Response, StatusCode};
-use creel_settings::Endpoint;
+use creel_settings::{Addresses, Endpoint};
 use creel_web::{HttpClient, user_parameter, with_causes};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -27,7 +27,8 @@ pub enum RestError {
 #[derive(Clone, Debug)]
 pub struct Rest {
     http: HttpClient,
-    address: String,
+    /// If there are several, one is active.
+    addresses: Vec<String>,
     /// The address, and where it came from.
     place: String,
     user: String,
@@ -35,15 +36,20 @@ pub struct Rest {
 
 impl Rest {
     pub fn new(endpoint: &Endpoint, user: &str) -> Self {
-        let address = format!("{}:{}", endpoint.reachable_host(), endpoint.port);
-        let place = format!("{address} ({})", endpoint.source);
-        Self { http: creel_web::http_client(), address, place, user: user.to_owned() }
+        Self::among(&Addresses(vec![endpoint.clone()]), user)
+    }
+
+    pub fn among(all: &Addresses, user: &str) -> Self {
+        let addresses: Vec<_> =
+            all.0.iter().map(|own| format!("{}:{}", own.reachable_host(), own.port)).collect();
+        let place = format!("{} ({})", addresses.join(" or "), all.source());
+        Self { http: creel_web::http_client(), addresses, place, user: user.to_owned() }
     }
 
     /// Another daemon, for the same user.
     pub(crate) fn at(&self, address: &str) -> Self {
         let address = address.trim_start_matches("http://").to_owned();
-        Self { place: address.clone(), address, ..self.clone() }
+        Self { place: address.clone(), addresses: vec![address], ..self.clone() }
     }
 
     pub fn stranger(&self) -> RestError {
@@ -61,8 +67,27 @@ impl Rest {
 
     /// The body of a success. `path` may have a query.
     pub(crate) async fn open(&self, path: &str, kind: &str) -> Result<Body, RestError> {
+        let mut outcome = Err(self.stranger());
+        for address in &self.addresses {
+            outcome = self.open_at(address, path, kind).await;
+            let is_passed_over = matches!(
+                outcome,
+                Err(RestError::Unanswered { .. }
+                    | RestError::Refused {
+                        status: StatusCode::TEMPORARY_REDIRECT | StatusCode::SERVICE_UNAVAILABLE,
+                        ..
+                    })
+            );
+            if !is_passed_over {
+                break;
+            }
+        }
+        outcome
+    }
+
+    async fn open_at(&self, address: &str, path: &str, kind: &str) -> Result<Body, RestError> {
         let joint = if path.contains('?') { '&' } else { '?' };
-        let url = format!("http://{}{path}{joint}{}", self.address, user_parameter(&self.user));
+        let url = format!("http://{address}{path}{joint}{}", user_parameter(&self.user));
         let request = Request::get(url)
             .header(ACCEPT, kind)
             .body(Body::empty())

@@ -17,13 +17,15 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::master::{Application, Master};
 use crate::printer::Printer;
-use crate::task::Task;
+use crate::task::{NotStarted, Task};
 use crate::{ClientError, Job, command};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// How long containers may be missing before the user is told why.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// How long an exit may follow the end of the output. A new ResourceManager may never have heard of it.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shell's status for a process that wrote to a closed pipe.
 const BROKEN_PIPE_STATUS: u8 = 141;
@@ -84,6 +86,7 @@ fn printing_failure(outcome: io::Result<()>) -> Option<u8> {
 struct Running {
     index: u32,
     task: AbortHandle,
+    output_ended_at: Option<Instant>,
     _ended: oneshot::Sender<()>,
 }
 
@@ -94,9 +97,13 @@ struct Run<'a> {
     printer: Printer,
     http: HttpClient,
     nodes: BTreeMap<NodeId, Arc<Mutex<Client>>>,
-    tasks: JoinSet<(ContainerId, Result<(), String>)>,
+    tasks: JoinSet<(ContainerId, Result<(), NotStarted>)>,
     running: BTreeMap<ContainerId, Running>,
     started: u32,
+    /// Indexes whose grants a restart of the ResourceManager has made void.
+    returned: Vec<u32>,
+    must_ask: bool,
+    has_seen_restart: bool,
     ended: u32,
     failures: BTreeMap<u32, (ContainerId, ContainerExit)>,
     releases: Vec<proto::ContainerId>,
@@ -114,6 +121,9 @@ impl<'a> Run<'a> {
             tasks: JoinSet::new(),
             running: BTreeMap::new(),
             started: 0,
+            returned: Vec::new(),
+            must_ask: true,
+            has_seen_restart: false,
             ended: 0,
             failures: BTreeMap::new(),
             releases: Vec::new(),
@@ -125,17 +135,13 @@ impl<'a> Run<'a> {
         application: &mut Application<'_>,
         mut master: Master<'_>,
     ) -> Result<u8, ClientError> {
-        let mut ask = vec![self.ask()];
         let (mut pause, mut last_grant, mut has_said_why) = (SHORTEST_PAUSE, Instant::now(), false);
         while self.ended < self.job.count || !self.tasks.is_empty() {
-            let progress = Some(Ratio::new(self.ended.into(), self.job.count.into()).to_f32());
-            let request = proto::AllocateRequest {
-                ask: std::mem::take(&mut ask),
-                release: std::mem::take(&mut self.releases),
-                progress,
-                ..Default::default()
+            let Some(reply) = master.allocate(self.next_request()).await? else {
+                (self.must_ask, self.has_seen_restart) = (true, true);
+                continue;
             };
-            let reply = master.allocate(request).await?;
+            (self.must_ask, self.releases) = (false, Vec::new());
             if !reply.allocated_containers.is_empty() {
                 last_grant = Instant::now();
             }
@@ -170,12 +176,29 @@ impl<'a> Run<'a> {
         tokio::spawn(async move { printer.remark(text).await });
     }
 
+    fn next_request(&self) -> proto::AllocateRequest {
+        let is_overdue =
+            |own: &Running| own.output_ended_at.is_some_and(|at| at.elapsed() > EXIT_TIMEOUT);
+        let lost = self.running.iter().filter(|(_, own)| self.has_seen_restart && is_overdue(own));
+        proto::AllocateRequest {
+            ask: self.must_ask.then(|| self.ask()).into_iter().collect(),
+            release: self
+                .releases
+                .iter()
+                .copied()
+                .chain(lost.map(|(id, _)| (*id).into()))
+                .collect(),
+            progress: Some(Ratio::new(self.ended.into(), self.job.count.into()).to_f32()),
+            ..Default::default()
+        }
+    }
+
     fn ask(&self) -> proto::ResourceRequest {
         proto::ResourceRequest {
             priority: Some(1.into()),
             resource_name: Some("*".to_owned()),
             capability: Some(proto::Resource::from_model(&self.job.size, &self.settings.types)),
-            num_containers: Some(to_i32(self.job.count)),
+            num_containers: Some(to_i32(self.job.count - self.started)),
             allocation_request_id: Some(0),
             ..Default::default()
         }
@@ -205,12 +228,14 @@ impl<'a> Run<'a> {
     fn start(&mut self, container: proto::Container) -> Result<(), Malformed> {
         let (id, node): (ContainerId, NodeId) =
             (required(container.id, "id")?, required(container.node_id.clone(), "node_id")?);
+        let index = self.returned.pop().unwrap_or(self.started);
         let task = Task {
             id,
             container,
             user: self.settings.user.clone(),
-            index: self.started,
+            index,
             count: self.job.count,
+            patience: self.settings.patience,
             command: Arc::clone(&self.command),
             node: Arc::clone(self.nodes.get(&node).ok_or(Malformed::Missing("token for a node"))?),
             http: self.http.clone(),
@@ -218,22 +243,33 @@ impl<'a> Run<'a> {
         };
         let (ended, on_end) = oneshot::channel();
         let task = self.tasks.spawn(async move { (id, task.run(on_end).await) });
-        self.running.insert(id, Running { index: self.started, task, _ended: ended });
+        self.running.insert(id, Running { index, task, output_ended_at: None, _ended: ended });
         self.started += 1;
         Ok(())
     }
 
     fn take_finished_tasks(
         &mut self,
-        finished: impl Iterator<Item = (ContainerId, Result<(), String>)>,
+        finished: impl Iterator<Item = (ContainerId, Result<(), NotStarted>)>,
     ) {
         for (id, outcome) in finished {
-            if let Err(why) = outcome {
-                self.releases.push(id.into());
-                self.end(
+            self.releases.extend(outcome.is_err().then(|| proto::ContainerId::from(id)));
+            match outcome {
+                Ok(()) => drop(
+                    self.running
+                        .entry(id)
+                        .and_modify(|own| own.output_ended_at = Some(Instant::now())),
+                ),
+                Err(NotStarted::Void) => {
+                    if let Some(running) = self.running.remove(&id) {
+                        self.returned.push(running.index);
+                        (self.started, self.must_ask) = (self.started - 1, true);
+                    }
+                }
+                Err(NotStarted::Failed(why)) => self.end(
                     id,
                     ContainerExit::new(ExitStatus::NONE, format!("It could not be started: {why}")),
-                );
+                ),
             }
         }
     }

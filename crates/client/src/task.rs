@@ -2,15 +2,17 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::{Response, StatusCode};
-use creel_ipc::{Client, RemoteError};
+use creel_ipc::{CallError, Client, RemoteError, exception};
 use creel_model::ContainerId;
 use creel_proto::{self as proto, StringStringMap};
 use creel_web::output::{self, Channel};
 use creel_web::{HttpClient, user_parameter, with_causes};
 use http_body_util::BodyExt;
+use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Mutex, oneshot};
 
 use crate::printer::{Lines, Printer};
@@ -18,7 +20,18 @@ use crate::printer::{Lines, Printer};
 /// A stock node's logs are read whole, to take Hadoop's header and footer off.
 const MAX_STOCK_LOG_BYTES: usize = 256 << 20;
 
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// Enough to outlast a node's restart.
+const START_TRIES: u32 = 40;
+
 type Failure = Box<dyn Error + Send + Sync>;
+
+#[derive(Debug)]
+pub(crate) enum NotStarted {
+    /// Another ResourceManager has taken over since the grant.
+    Void,
+    Failed(String),
+}
 
 #[derive(Debug)]
 pub(crate) struct Task {
@@ -27,6 +40,8 @@ pub(crate) struct Task {
     pub(crate) user: String,
     pub(crate) index: u32,
     pub(crate) count: u32,
+    /// How long to wait for a node that is restarting. `None` is for ever.
+    pub(crate) patience: Option<Duration>,
     pub(crate) command: Arc<Vec<String>>,
     pub(crate) node: Arc<Mutex<Client>>,
     pub(crate) http: HttpClient,
@@ -34,9 +49,9 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    /// The error is why it could not be started. `ended` is dropped when its exit is known.
-    pub(crate) async fn run(self, ended: oneshot::Receiver<()>) -> Result<(), String> {
-        self.start().await.map_err(|why| why.to_string())?;
+    /// `ended` is dropped when its exit is known.
+    pub(crate) async fn run(self, ended: oneshot::Receiver<()>) -> Result<(), NotStarted> {
+        self.start().await?;
         let mut lines = Lines::new(self.printer.clone());
         let outcome = self.relay(&mut lines, ended).await;
         lines.finish().await;
@@ -48,7 +63,7 @@ impl Task {
         Ok(())
     }
 
-    async fn start(&self) -> Result<(), Failure> {
+    async fn start(&self) -> Result<(), NotStarted> {
         let variable = |(name, value): (&str, u32)| StringStringMap {
             key: Some(name.to_owned()),
             value: Some(value.to_string()),
@@ -69,16 +84,24 @@ impl Task {
             container_token: self.container.container_token.clone(),
         };
         let request = proto::StartContainersRequest { start_container_request: vec![start] };
-        match self
-            .node
-            .lock()
-            .await
-            .call(proto::StartContainers, &request)
-            .await?
+        let mut tries = 1;
+        let mut reply = loop {
+            let outcome = self.node.lock().await.call(proto::StartContainers, &request).await;
+            match outcome {
+                Err(CallError::Unanswered { .. }) if tries < START_TRIES => {
+                    tokio::time::sleep(RETRY_INTERVAL).await
+                }
+                outcome => break outcome.map_err(|why| NotStarted::Failed(why.to_string()))?,
+            }
+            tries += 1;
+        };
+        match reply
             .failed_requests
             .pop()
+            .map(|failure| RemoteError::from(failure.exception.unwrap_or_default()))
         {
-            Some(failure) => Err(RemoteError::from(failure.exception.unwrap_or_default()).into()),
+            Some(error) if error.class == exception::INVALID_CONTAINER => Err(NotStarted::Void),
+            Some(error) => Err(NotStarted::Failed(error.message)),
             None => Ok(()),
         }
     }
@@ -89,20 +112,33 @@ impl Task {
         Ok(self.http.get(url.parse()?).await?.map(Body::new))
     }
 
-    async fn relay(&self, lines: &mut Lines, ended: oneshot::Receiver<()>) -> Result<(), Failure> {
-        let response = self.get(&output::path(self.id)).await?;
-        if response.status() != StatusCode::OK {
-            let _ = ended.await;
-            return self.relay_from_stock_node(lines).await;
-        }
-        let (mut body, mut received) = (response.into_body(), Vec::new());
-        while let Some(piece) = body.frame().await {
-            received.extend_from_slice(&piece?.into_data().unwrap_or_default());
-            while let Some((channel, content)) = output::take_frame(&mut received) {
-                lines.push(channel, &content).await;
+    async fn relay(
+        &self,
+        lines: &mut Lines,
+        mut ended: oneshot::Receiver<()>,
+    ) -> Result<(), Failure> {
+        let (mut passed_on, mut answered_at) = ([0; 2], Instant::now());
+        loop {
+            let is_last_try = ended.try_recv() == Err(TryRecvError::Closed)
+                || self.patience.is_some_and(|patience| answered_at.elapsed() > patience);
+            let outcome = match self.get(&output::path(self.id)).await {
+                Ok(response) if response.status() == StatusCode::OK => {
+                    let outcome = relay_stream(response.into_body(), lines, &mut passed_on).await;
+                    answered_at = Instant::now();
+                    outcome
+                }
+                Ok(_) => break,
+                Err(why) => Err(why),
+            };
+            if outcome.is_ok() || is_last_try {
+                return outcome;
             }
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
-        Ok(())
+        if !ended.is_terminated() {
+            let _ = ended.await;
+        }
+        self.relay_from_stock_node(lines).await
     }
 
     /// Hadoop's node cannot stream, so the output comes when the container has ended.
@@ -123,6 +159,26 @@ impl Task {
         }
         Ok(())
     }
+}
+
+/// A stream starts at the beginning, so what an earlier one has passed on is skipped.
+async fn relay_stream(
+    mut body: Body,
+    lines: &mut Lines,
+    passed_on: &mut [usize; 2],
+) -> Result<(), Failure> {
+    let (mut received, mut to_skip) = (Vec::new(), *passed_on);
+    while let Some(piece) = body.frame().await {
+        received.extend_from_slice(&piece?.into_data().unwrap_or_default());
+        while let Some((channel, content)) = output::take_frame(&mut received) {
+            let index = usize::from(channel != Channel::ALL[0]);
+            let (old, new) = content.split_at(to_skip[index].min(content.len()));
+            to_skip[index] -= old.len();
+            passed_on[index] += new.len();
+            lines.push(channel, new).await;
+        }
+    }
+    Ok(())
 }
 
 fn unframe(framed: &[u8]) -> Option<&[u8]> {

@@ -65,6 +65,13 @@ pub(crate) enum Command {
     )]
     Check(CheckOptions),
 
+    /// Back up, move or mend the ResourceManager's stored state
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  creel state export backup.db\n  creel --config /etc/creel-zk state import backup.db"
+    )]
+    State(crate::state::StateCommand),
+
     /// Run the ResourceManager in the foreground
     #[command(name = "resourcemanager")]
     ResourceManager,

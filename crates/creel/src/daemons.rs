@@ -30,7 +30,7 @@ pub(crate) async fn resource_manager(folder: &Path, signals: Signals) -> anyhow:
     let settings = RmSettings::read(&config)?;
     log(audit::warnings(&config, Role::ResourceManager));
     drop(config);
-    creel_rm::Server::open(settings)?.run(signals.stop()).await?;
+    creel_rm::Server::open(settings).await?.run(signals.stop()).await?;
     Ok(0)
 }
 

@@ -158,7 +158,7 @@ impl LogsOptions {
             max_bytes: u64::try_from(self.size_limit_mb)
                 .ok()
                 .map(|limit| limit.saturating_mul(1 << 20)),
-            node: self.node,
+            node: self.node.map(|node| node.replace(':', "_")),
             owner: self.owner,
             folder: self.out,
         })

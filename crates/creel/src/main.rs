@@ -7,6 +7,7 @@ mod local;
 mod logs;
 mod run;
 mod signals;
+mod state;
 mod up;
 mod usage;
 mod why;
@@ -19,7 +20,8 @@ use std::time::Duration;
 use anyhow::Context;
 use creel_node::supervisor;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::arguments::{Arguments, Command};
@@ -38,8 +40,12 @@ fn main() -> ExitCode {
         .with_target(false)
         .with_writer(std::io::stderr)
         .log_internal_errors(false);
+    // That library logs each try at connecting, and we log what comes of them.
+    let without_chatter = Targets::new()
+        .with_default(LevelFilter::TRACE)
+        .with_target("zookeeper_client", LevelFilter::ERROR);
     let level = creel_web::log_level::filter(arguments.log_level());
-    tracing_subscriber::registry().with(level).with(lines).init();
+    tracing_subscriber::registry().with(level).with(lines.with_filter(without_chatter)).init();
     allow_many_connections();
     match execute(arguments) {
         Ok(status) => ExitCode::from(status),
@@ -70,6 +76,7 @@ fn execute(arguments: Arguments) -> anyhow::Result<u8> {
             Command::TimelineServer => daemons::timeline_server(site()?, signals()?).await,
             Command::Logs(options) => Ok(logs::logs(site()?, *options).await),
             Command::Usage(options) => usage::usage(site()?, &options).await,
+            Command::State(command) => state::state(site()?, command).await,
             Command::Check(options) => check::check(site()?, &options),
             Command::Why(options) => why::why(site()?, &options).await,
             Command::Up(_) if arguments.config.is_some() => {

@@ -118,7 +118,10 @@ fn write_table(output: &mut impl Write, usage: &Usage, columns: &[Column<'_>]) -
     };
     writeln!(output, "From {} to {} UTC\n", time(usage.since), time(usage.until))?;
     if usage.rows.is_empty() {
-        return writeln!(output, "No container ran.");
+        return writeln!(
+            output,
+            "History has no container of that time. It needs yarn.system-metrics-publisher.enabled."
+        );
     }
     let largest = usage
         .rows

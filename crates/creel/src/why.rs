@@ -13,7 +13,7 @@ use crate::arguments::WhyOptions;
 
 pub(crate) async fn why(folder: &Path, options: &WhyOptions) -> anyhow::Result<u8> {
     let ClientSettings { web, user, .. } = ClientSettings::of_folder(folder)?;
-    let manager = Rest::new(&web, &user);
+    let manager = Rest::among(&web, &user);
     let document = manager.document(&why::path(options.application)).await?;
     let mut output = io::stdout().lock();
     if options.json {

@@ -14,10 +14,12 @@ use tokio::time::timeout;
 
 use crate::frame::{self, CONTEXT_CALL, Fatal, FrameBuilder, Inbox, SASL_CALL, take_message};
 use crate::handshake::DIGEST_MECHANISM;
-use crate::{RemoteError, digest};
+use crate::{RemoteError, digest, exception};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const CALL_TIMEOUT: Duration = Duration::from_mins(2);
+/// A server that is frozen or cut off still seems connected, and another may have taken over.
+const CALL_TIMEOUT_AMONG_SEVERAL: Duration = Duration::from_secs(10);
 const MAX_RESPONSE_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Debug)]
@@ -44,7 +46,8 @@ impl CallError {
 
 #[derive(Debug)]
 pub struct Client {
-    address: String,
+    /// The first is the one in use.
+    addresses: Vec<String>,
     identity: Identity,
     link: Option<Link>,
 }
@@ -52,7 +55,17 @@ pub struct Client {
 impl Client {
     /// `address` is `host:port`.
     pub fn new(address: impl Into<String>, identity: Identity) -> Self {
-        Self { address: address.into(), identity, link: None }
+        Self::among(vec![address.into()], identity)
+    }
+
+    /// For servers of which one is active. A call tries each at most once.
+    pub fn among(addresses: Vec<String>, identity: Identity) -> Self {
+        Self { addresses, identity, link: None }
+    }
+
+    /// The one that answered last.
+    pub fn address(&self) -> &str {
+        &self.addresses[0]
     }
 
     /// Makes a call. If a kept connection turns out to be closed it is sent once more on a new
@@ -63,28 +76,43 @@ impl Client {
         request: &M::Request,
     ) -> Result<M::Response, CallError> {
         let was_connected = self.link.is_some();
-        let outcome = match self.call_once::<M>(request).await {
+        let mut outcome = match self.call_once::<M>(request).await {
             Err(Failure::Io(cause)) if was_connected && cause.kind() != io::ErrorKind::TimedOut => {
                 self.call_once::<M>(request).await
             }
             outcome => outcome,
         };
+        for _ in 1..self.addresses.len() {
+            if !outcome.as_ref().is_err_and(Failure::calls_for_another_server) {
+                break;
+            }
+            self.addresses.rotate_left(1);
+            self.link = None;
+            outcome = self.call_once::<M>(request).await;
+        }
         outcome.map_err(|failure| match failure {
             Failure::Refused(error) | Failure::Fatal(error) => CallError::Refused(error),
-            Failure::Io(cause) => CallError::Unanswered { address: self.address.clone(), cause },
+            Failure::Io(cause) => {
+                CallError::Unanswered { address: self.addresses.join(" or "), cause }
+            }
         })
     }
 
     /// The link is held outside `self` meanwhile, so a cancelled call leaves no half-used one.
     async fn call_once<M: Method>(&mut self, request: &M::Request) -> Result<M::Response, Failure> {
+        let patience =
+            if self.addresses.len() > 1 { CALL_TIMEOUT_AMONG_SEVERAL } else { CALL_TIMEOUT };
         let mut link = match self.link.take() {
             Some(link) => link,
             None => {
-                timeout(CONNECT_TIMEOUT, Link::open(&self.address, M::PROTOCOL, &self.identity))
-                    .await??
+                timeout(
+                    CONNECT_TIMEOUT.min(patience),
+                    Link::open(self.address(), M::PROTOCOL, &self.identity),
+                )
+                .await??
             }
         };
-        let outcome = timeout(CALL_TIMEOUT, link.call::<M>(request)).await?;
+        let outcome = timeout(patience, link.call::<M>(request)).await?;
         if matches!(outcome, Ok(_) | Err(Failure::Refused(_))) {
             self.link = Some(link);
         }
@@ -99,6 +127,13 @@ enum Failure {
 }
 
 impl Failure {
+    fn calls_for_another_server(&self) -> bool {
+        match self {
+            Self::Io(_) => true,
+            Self::Refused(error) | Self::Fatal(error) => error.class == exception::STANDBY,
+        }
+    }
+
     fn unintelligible(what: &str) -> Self {
         Self::Io(io::Error::new(io::ErrorKind::InvalidData, what))
     }

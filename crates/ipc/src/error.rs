@@ -32,6 +32,10 @@ pub mod exception {
         "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException";
     /// The client tries the same server again.
     pub const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
+    /// The client tries the next server.
+    pub const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";
+    pub const SERVICE_FAILED: &str = "org.apache.hadoop.ha.ServiceFailedException";
+    pub const UNHEALTHY: &str = "org.apache.hadoop.ha.HealthCheckFailedException";
     pub const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
     pub const NO_SUCH_PROTOCOL: &str = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";
     pub const RPC_SERVER: &str = "org.apache.hadoop.ipc.RpcServerException";

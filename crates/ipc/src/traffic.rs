@@ -27,7 +27,10 @@ pub struct MethodFigures {
 
 impl Traffic {
     pub(crate) fn add(&self, port: u16, tally: PortTally) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((port, tally));
+        let mut ports = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // A port that is opened again starts afresh.
+        ports.retain(|(own, _)| *own != port);
+        ports.push((port, tally));
     }
 
     pub fn figures(&self) -> Vec<PortFigures> {

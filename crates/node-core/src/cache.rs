@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use creel_model::{ApplicationId, ContainerId, Name};
 
-use crate::{Assignment, Effect, LocalFile, Source, Visibility};
+use crate::{Assignment, Effect, LocalFile, Memo, Source, Visibility};
 
 /// Many small files must not exhaust inodes or memory before they reach the size limit.
 const MAX_IDLE_ENTRIES: usize = 100_000;
@@ -44,6 +44,7 @@ pub(crate) struct Cache {
     bytes: u64,
     /// Numbers the slots, and orders the idle ones.
     counter: u64,
+    pub(crate) changed: BTreeSet<u64>,
 }
 
 impl Cache {
@@ -64,17 +65,39 @@ impl Cache {
                 self.counter += 1;
                 self.counter
             });
-        let slot = self.slots.entry(number).or_insert_with(|| {
+        self.slots.entry(number).or_insert_with(|| {
             let (source, file_name) = (file.source.clone(), file.source.file_name().to_owned());
             let entry = CacheEntry { scope, number, file_name };
             effects.push(Effect::Fetch { entry: entry.clone(), source: source.clone() });
             Slot { entry, source, users: BTreeSet::new(), bytes: None, idle_since: None }
         });
-        slot.users.insert(by.id);
+        self.hold(number, by.id);
+        number
+    }
+
+    pub(crate) fn hold(&mut self, number: u64, by: ContainerId) {
+        let Some(slot) = self.slots.get_mut(&number) else { return };
+        slot.users.insert(by);
         if let Some(since) = slot.idle_since.take() {
             self.idle.remove(&since);
         }
-        number
+    }
+
+    pub(crate) fn memo(&self, number: u64) -> Option<Memo> {
+        let Slot { entry, source, bytes, .. } = self.slots.get(&number)?;
+        Some(Memo::File { entry: entry.clone(), source: source.clone(), bytes: (*bytes)? })
+    }
+
+    pub(crate) fn restore(&mut self, entry: CacheEntry, source: Source, bytes: u64) {
+        let number = entry.number;
+        self.counter = self.counter.max(number);
+        self.bytes += bytes;
+        self.numbers.insert((entry.scope.clone(), source.clone()), number);
+        self.slots.insert(
+            number,
+            Slot { entry, source, users: BTreeSet::new(), bytes: Some(bytes), idle_since: None },
+        );
+        self.note_if_idle(number);
     }
 
     pub(crate) fn ready(&self, number: u64) -> Option<&CacheEntry> {
@@ -85,6 +108,7 @@ impl Cache {
     pub(crate) fn fetched(&mut self, number: u64, bytes: u64) -> BTreeSet<ContainerId> {
         let Some(slot) = self.slots.get_mut(&number) else { return BTreeSet::new() };
         slot.bytes = Some(bytes);
+        self.changed.insert(number);
         self.bytes += bytes;
         let users = slot.users.clone();
         self.note_if_idle(number);
@@ -97,6 +121,7 @@ impl Cache {
         number: u64,
     ) -> Option<(CacheEntry, Source, BTreeSet<ContainerId>)> {
         let slot = self.slots.remove(&number)?;
+        self.changed.insert(number);
         self.numbers.remove(&(slot.entry.scope.clone(), slot.source.clone()));
         self.bytes -= slot.bytes.unwrap_or(0);
         if let Some(since) = slot.idle_since {

@@ -6,7 +6,7 @@ use creel_model::{
     ApplicationId, ContainerExit, ContainerId, ExitStatus, ResourceIndex, Timestamp,
 };
 
-use crate::{Application, Assignment, Effect, LaunchSpec, Node, Scope};
+use crate::{Application, Assignment, Effect, LaunchSpec, Node, Scope, Subject};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StartError {
@@ -45,7 +45,7 @@ pub(crate) struct Container {
     pub(crate) stage: Stage,
     pub(crate) has_unreported_growth: bool,
     /// Each link's name, and its slot in the cache.
-    links: Vec<(String, u64)>,
+    pub(crate) links: Vec<(String, u64)>,
 }
 
 impl Node {
@@ -62,12 +62,22 @@ impl Node {
         }
         self.check_start(now, &assignment)?;
         self.spent_tokens.insert(id, assignment.expires_at);
-        let new = || Application {
-            user: assignment.user.clone(),
-            live: BTreeSet::new(),
-            has_ended: false,
+        self.accept(assignment, spec);
+        Ok(())
+    }
+
+    pub(crate) fn enroll(&mut self, Assignment { id, user, .. }: &Assignment) {
+        let new = || {
+            self.changed.insert(Subject::Application(id.application()));
+            Application { user: user.clone(), live: BTreeSet::new(), has_ended: false }
         };
-        self.applications.entry(id.application()).or_insert_with(new).live.insert(id);
+        self.applications.entry(id.application()).or_insert_with(new).live.insert(*id);
+    }
+
+    pub(crate) fn accept(&mut self, assignment: Assignment, spec: LaunchSpec) {
+        let id = assignment.id;
+        self.enroll(&assignment);
+        self.changed.insert(Subject::Container(id));
 
         let verdict = spec.check_links();
         let files = spec.files.iter().filter(|_| verdict.is_ok());
@@ -89,7 +99,6 @@ impl Node {
             Ok(()) => self.queue_if_localized(id),
             Err(problem) => self.end(id, ContainerExit::new(ExitStatus::NONE, problem)),
         }
-        Ok(())
     }
 
     fn check_start(&self, now: Timestamp, assignment: &Assignment) -> Result<(), StartError> {
@@ -170,6 +179,7 @@ impl Node {
                 std::mem::replace(&mut container.stage, Stage::Running)
             {
                 self.used = self.used.plus(&container.assignment.size);
+                self.changed.insert(Subject::Container(id));
                 let links = container.links.iter().filter_map(|(name, slot)| {
                     Some((name.clone(), self.cache.ready(*slot)?.clone()))
                 });
@@ -191,6 +201,7 @@ impl Node {
             Stage::Preparing { .. } => self.end(id, reason),
             Stage::Running => {
                 container.stage = Stage::Stopping(reason);
+                self.changed.insert(Subject::Container(id));
                 self.effects.push(Effect::Stop(id));
             }
             Stage::Stopping(_) | Stage::Done { .. } => {}
@@ -228,6 +239,7 @@ impl Node {
             _ => self.counters.killed += 1,
         }
         container.stage = Stage::Done { exit, is_acknowledged: false };
+        self.changed.insert(Subject::Container(id));
         for (_, slot) in std::mem::take(&mut container.links) {
             self.cache.release(slot, id);
         }
@@ -243,6 +255,7 @@ impl Node {
     pub fn end_application(&mut self, id: ApplicationId) {
         let Some(application) = self.applications.get_mut(&id) else { return };
         application.has_ended = true;
+        self.changed.insert(Subject::Application(id));
         for container in application.live.clone() {
             let why = "Container killed because its application has ended.";
             self.stop(container, ContainerExit::new(ExitStatus::KILLED_AFTER_APPLICATION, why));
@@ -250,7 +263,7 @@ impl Node {
         self.clean_up_if_over(id);
     }
 
-    fn clean_up_if_over(&mut self, id: ApplicationId) {
+    pub(crate) fn clean_up_if_over(&mut self, id: ApplicationId) {
         let is_over =
             |application: &&Application| application.has_ended && application.live.is_empty();
         let Some(user) =
@@ -260,6 +273,7 @@ impl Node {
         };
         if self.cache.drop_scope(&Scope::Application(user.clone(), id)) {
             self.applications.remove(&id);
+            self.changed.insert(Subject::Application(id));
             self.effects.push(Effect::CleanUp { application: id, user });
         }
     }

@@ -6,6 +6,7 @@ mod cache;
 mod container;
 mod launch;
 mod memory;
+mod memos;
 mod reports;
 mod resize;
 mod script;
@@ -18,6 +19,7 @@ pub use cache::{CacheEntry, Scope};
 pub use container::StartError;
 pub use launch::{Assignment, LaunchSpec, LocalFile, Source, Unpack, Visibility};
 pub use memory::{MemoryPolicy, MemoryUse};
+pub use memos::{Memo, Progress, Subject};
 pub use reports::{ApplicationView, ContainerView, Counters, Phase};
 pub use resize::ResizeError;
 pub use script::{Script, quote};
@@ -44,6 +46,8 @@ pub enum Effect {
         spec: LaunchSpec,
         links: Vec<(String, CacheEntry)>,
     },
+    /// It was launched before a restart. Report to `on_exit` likewise.
+    Adopt(Assignment),
     /// End the processes of a launched container.
     Stop(ContainerId),
     /// Tell the ResourceManager now, and not at the next heartbeat.
@@ -79,6 +83,7 @@ pub struct Node {
     spent_tokens: BTreeMap<ContainerId, Timestamp>,
     cache: cache::Cache,
     counters: Counters,
+    changed: BTreeSet<Subject>,
     effects: Vec<Effect>,
 }
 
@@ -93,6 +98,7 @@ impl Node {
             spent_tokens: BTreeMap::new(),
             cache: cache::Cache::default(),
             counters: Counters::default(),
+            changed: BTreeSet::new(),
             effects: Vec::new(),
         }
     }

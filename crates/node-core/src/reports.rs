@@ -3,7 +3,7 @@
 use creel_model::{ApplicationId, ContainerExit, ContainerId, Name, Resources, Timestamp};
 
 use crate::container::{Container, Stage};
-use crate::{Assignment, Node};
+use crate::{Assignment, Node, Subject};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -137,15 +137,18 @@ impl Node {
             .is_some_and(|container| matches!(container.stage, Stage::Done { .. }))
         {
             self.containers.remove(&id);
+            self.changed.insert(Subject::Container(id));
         }
     }
 
     /// Drops what can no longer matter. Call it now and then.
     pub fn tidy(&mut self, now: Timestamp) {
-        self.spent_tokens.retain(|_, expires_at| *expires_at >= now);
-        self.containers.retain(|id, container| {
-            self.applications.contains_key(&id.application())
-                || !matches!(container.stage, Stage::Done { is_acknowledged: true, .. })
+        let expired = self.spent_tokens.extract_if(.., |_, expires_at| *expires_at < now);
+        self.changed.extend(expired.map(|(id, _)| Subject::Container(id)));
+        let orphans = self.containers.extract_if(.., |id, container| {
+            !self.applications.contains_key(&id.application())
+                && matches!(container.stage, Stage::Done { is_acknowledged: true, .. })
         });
+        self.changed.extend(orphans.map(|(id, _)| Subject::Container(id)));
     }
 }

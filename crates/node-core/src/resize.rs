@@ -31,6 +31,7 @@ impl Node {
         }
         container.has_unreported_growth |= !granted.size.fits_in(&container.assignment.size);
         (container.assignment.size, container.assignment.version) = (granted.size, asked);
+        self.changed.insert(crate::Subject::Container(id));
         self.effects.push(Effect::Report);
         self.launch_queued();
         Ok(())

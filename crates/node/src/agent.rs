@@ -10,7 +10,7 @@ use creel_fs::Fetch;
 use creel_host::Groups;
 use creel_ipc::{Census, Traffic};
 use creel_model::{
-    ApplicationId, ContainerExit, ContainerId, ContainerSignal, ExitStatus, NodeId, Timestamp,
+    Acl, ApplicationId, ContainerExit, ContainerId, ContainerSignal, ExitStatus, NodeId, Timestamp,
 };
 use creel_node_core::{CacheEntry, Effect, Node, Scope, Source, Unpack};
 use creel_proto::ResourceUtilization;
@@ -22,8 +22,10 @@ use tokio::task::spawn_blocking;
 
 use crate::aggregation::{UPLOADS_AT_ONCE, Uploads};
 use crate::folders::Folders;
+use crate::journal::{Journal, Recovered};
 use crate::launcher::Launch;
 use crate::monitor::ContainerUse;
+use crate::outcome;
 use crate::processes::{self, Table};
 use crate::shuffle::Served;
 use crate::viewers::Viewers;
@@ -83,7 +85,9 @@ pub(crate) struct Agent {
     pub(crate) shuffling: Census,
     pub(crate) has_news: Notify,
     pub(crate) container_ended: Notify,
-    /// Supervisors hold the reading end. It closes when this process ends, however that happens.
+    /// Present if containers outlive this process.
+    pub(crate) journal: Option<Arc<Journal>>,
+    /// Otherwise supervisors hold the reading end. It closes when this process ends, however that happens.
     pub(crate) lifeline: (PipeReader, PipeWriter),
     pub(crate) upload_slots: Semaphore,
     fetch_slots: Semaphore,
@@ -115,10 +119,16 @@ pub(crate) fn now() -> Timestamp {
 }
 
 impl Agent {
-    pub(crate) fn new(id: NodeId, settings: NodeSettings, folders: Folders) -> io::Result<Self> {
-        let state = State {
-            core: Node::new(settings.core.clone()),
-            trust: Trust::default(),
+    pub(crate) fn new(
+        id: NodeId,
+        settings: NodeSettings,
+        folders: Folders,
+        recovered: Recovered,
+    ) -> io::Result<Self> {
+        let Recovered { journal, memos, trust, access, .. } = recovered;
+        let mut state = State {
+            core: Node::recover(settings.core.clone(), memos),
+            trust,
             supervised: BTreeMap::new(),
             shuffle_keys: BTreeMap::new(),
             viewers: Viewers::default(),
@@ -130,7 +140,14 @@ impl Agent {
             shuffled: Served::default(),
             is_in_touch: false,
         };
+        for (id, viewers, shuffle_key) in access {
+            if let Some(user) = state.core.user_of(id) {
+                state.viewers.note(id, Acl::parse(&viewers).with_user(user));
+                state.shuffle_keys.extend(shuffle_key.map(|key| (id, key)));
+            }
+        }
         Ok(Self {
+            journal,
             id,
             folders,
             groups: Groups::new(settings.groups.clone()),
@@ -156,10 +173,29 @@ impl Agent {
     pub(crate) fn update<T>(self: &Arc<Self>, input: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state();
         let outcome = input(&mut state);
+        for subject in state.core.take_changes() {
+            if let Some(journal) = &self.journal {
+                journal.note(subject, state.core.memo(subject).as_ref(), &self.settings.types);
+            }
+        }
         for effect in state.core.take_effects() {
             self.begin(&mut state, effect);
         }
         outcome
+    }
+
+    /// What a restart needs of every update so far is on disk when it succeeds.
+    pub(crate) async fn flush(&self) -> io::Result<()> {
+        match &self.journal {
+            Some(journal) => journal.flush().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Removes folders that the core has let go of. A full disk, which fails the flush, needs that most.
+    pub(crate) async fn discard(self: Arc<Self>, delay: Duration, folders: Vec<PathBuf>) {
+        let _ = self.flush().await;
+        remove_after(delay, folders).await;
     }
 
     fn begin(self: &Arc<Self>, state: &mut State, effect: Effect) {
@@ -171,6 +207,10 @@ impl Agent {
                 let stop = Arc::clone(&state.supervised.entry(assignment.id).or_default().stop);
                 tokio::spawn(Launch { agent: Arc::clone(self), assignment, spec, links }.run(stop));
             }
+            Effect::Adopt(assignment) => {
+                let stop = Arc::clone(&state.supervised.entry(assignment.id).or_default().stop);
+                tokio::spawn(outcome::adopt(Arc::clone(self), assignment, stop));
+            }
             Effect::Stop(id) => {
                 state.supervised.get(&id).iter().for_each(|container| container.stop.notify_one())
             }
@@ -179,14 +219,14 @@ impl Agent {
                 state.supervised.remove(&id);
                 self.container_ended.notify_waiters();
             }
-            Effect::Evict(entry) => {
-                drop(tokio::spawn(remove_after(Duration::ZERO, vec![self.folders.cached(&entry)])))
-            }
+            Effect::Evict(entry) => drop(tokio::spawn(
+                Arc::clone(self).discard(Duration::ZERO, vec![self.folders.cached(&entry)]),
+            )),
             Effect::CleanUp { application, user } => {
                 state.shuffle_keys.remove(&application);
                 state.uploads.on_application_ended(application);
                 self.folders.start_log_retention(application);
-                tokio::spawn(remove_after(
+                tokio::spawn(Arc::clone(self).discard(
                     self.settings.deletion_delay,
                     self.folders.of_application(&user, application),
                 ));

@@ -1,6 +1,6 @@
 //! Where things lie on disk. The layout is Hadoop's, because jobs rely on parts of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -37,7 +37,7 @@ pub(crate) fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
 }
 
 impl Folders {
-    /// Takes the folders for this daemon alone, and clears out what an earlier run left.
+    /// Takes the folders for this daemon alone.
     pub(crate) fn claim(settings: &NodeSettings) -> Result<Self, DaemonError> {
         let failure = |folder: &PathBuf, key, cause| DaemonError::Folder {
             folder: folder.clone(),
@@ -55,6 +55,17 @@ impl Folders {
             _locks: claims.collect::<Result<_, _>>()?,
             local: settings.local_folders.clone(),
             logs: settings.log_folders.clone(),
+        })
+    }
+
+    /// Of what an earlier run left, only these stay.
+    pub(crate) fn clear_out(&self, kept: &BTreeSet<PathBuf>) -> Result<(), DaemonError> {
+        self.local.iter().try_for_each(|folder| {
+            clear_out(folder, kept).map_err(|cause| DaemonError::Folder {
+                folder: folder.clone(),
+                key: "yarn.nodemanager.local-dirs",
+                cause,
+            })
         })
     }
 
@@ -131,11 +142,45 @@ fn claim(local: &Path) -> io::Result<File> {
     let lock = File::open(local)?;
     lock.try_lock().map_err(|_| io::Error::other("another node is using it"))?;
     for (name, mode) in [(PUBLIC, 0o755), (USERS, 0o755), (PRIVATE, 0o700)] {
-        let folder = local.join(name);
-        if folder.exists() {
-            fs::rename(&folder, local.join(format!("{name}{DISCARDED}{}", now())))?;
+        make_folder(&local.join(name), mode)?;
+    }
+    Ok(lock)
+}
+
+/// No link is followed.
+fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries =
+        folder.symlink_metadata().is_ok_and(|own| own.is_dir()).then(|| fs::read_dir(folder));
+    entries.into_iter().flatten().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// What the node has made on one disk, and does not keep. An application's own files stay with it.
+fn leftovers(local: &Path, kept: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let mut found = [children(&local.join(PUBLIC)), children(&local.join(PRIVATE))].concat();
+    for user in children(&local.join(USERS)) {
+        found.extend(children(&user.join(PUBLIC)));
+        for application in children(&user.join("appcache")) {
+            if kept.contains(&application) {
+                let is_of_container = |path: &PathBuf| {
+                    path.file_name()
+                        .is_some_and(|name| name.to_string_lossy().parse::<ContainerId>().is_ok())
+                };
+                found.extend(children(&application).into_iter().filter(is_of_container));
+                found.extend(children(&application.join(PUBLIC)));
+            }
+            found.push(application);
         }
-        make_folder(&folder, mode)?;
+    }
+    found.retain(|path| !kept.contains(path));
+    found
+}
+
+/// They are moved aside at once, and removed in the background.
+fn clear_out(local: &Path, kept: &BTreeSet<PathBuf>) -> io::Result<()> {
+    let bin = local.join(format!("{PRIVATE}{DISCARDED}{}", now()));
+    for (number, path) in leftovers(local, kept).into_iter().enumerate() {
+        make_folder(&bin, 0o700)?;
+        fs::rename(path, bin.join(number.to_string()))?;
     }
     let is_discarded = |name: &str| {
         name.split_once(DISCARDED).is_some_and(|(stem, _)| [PUBLIC, USERS, PRIVATE].contains(&stem))
@@ -144,5 +189,5 @@ fn claim(local: &Path) -> io::Result<File> {
         .flatten()
         .filter(|entry| entry.file_name().to_str().is_some_and(is_discarded));
     tokio::spawn(remove_after(Duration::ZERO, discarded.map(|entry| entry.path()).collect()));
-    Ok(lock)
+    Ok(())
 }

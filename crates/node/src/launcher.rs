@@ -1,9 +1,10 @@
 //! Lays out a container's folders, and runs it under its supervisor.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,14 +19,14 @@ use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
-use crate::agent::{Agent, now, remove_after};
+use crate::agent::Agent;
 use crate::folders::make_folder;
-use crate::{logs, processes, shuffle, supervisor};
+use crate::outcome::{self, Places, SHELL_ERRORS};
+use crate::{processes, shuffle, supervisor};
 
 const TOKENS_FILE: &str = "container_tokens";
 /// Takes whatever the command does not redirect itself.
 const SHELL_OUTPUT: &str = "prelaunch.out";
-const SHELL_ERRORS: &str = "prelaunch.err";
 
 #[derive(Debug)]
 pub(crate) struct Launch {
@@ -33,13 +34,6 @@ pub(crate) struct Launch {
     pub(crate) assignment: Assignment,
     pub(crate) spec: LaunchSpec,
     pub(crate) links: Vec<(String, CacheEntry)>,
-}
-
-#[derive(Clone, Debug)]
-struct Places {
-    work: PathBuf,
-    private: PathBuf,
-    logs: PathBuf,
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
@@ -58,27 +52,18 @@ fn comma_list(folders: &[PathBuf]) -> String {
 impl Launch {
     pub(crate) async fn run(self, stop: Arc<Notify>) {
         let (agent, id) = (Arc::clone(&self.agent), self.assignment.id);
-        let folders = &agent.folders;
-        let places = Places {
-            work: folders.work(&self.assignment.user, id),
-            private: folders.private(id),
-            logs: folders.logs(id),
-        };
+        let places = Places::of(&agent, &self.assignment);
         let exit = self.supervise(places.clone(), &stop).await;
         let exit = exit.unwrap_or_else(|why| {
             ContainerExit::new(ExitStatus::NONE, format!("Cannot launch the container: {why}"))
         });
-        tracing::debug!("{id} exited with {}", exit.status);
-        agent.update(|state| {
-            let measured = state.supervised.get(&id).and_then(|own| own.usage.measured());
-            state.core.on_exit(id, ContainerExit { at: Some(now()), measured, ..exit });
-        });
-        remove_after(agent.settings.deletion_delay, vec![places.private, places.work]).await;
+        outcome::conclude(&agent, id, places, exit).await;
     }
 
     async fn supervise(self, places: Places, stop: &Notify) -> io::Result<ContainerExit> {
         let (agent, id) = (Arc::clone(&self.agent), self.assignment.id);
         let began = Instant::now();
+        agent.flush().await?;
         let (mut child, places) =
             spawn_blocking(move || self.start(&places).map(|child| (child, places))).await??;
         let pid = child.id().unwrap_or_default();
@@ -101,7 +86,15 @@ impl Launch {
             return Ok(ContainerExit::new(ExitStatus::SUCCESS, ""));
         }
         let tail_bytes = agent.settings.launch.stderr_tail_bytes;
-        Ok(spawn_blocking(move || explain_failure(pid, status, &places, tail_bytes)).await?)
+        let explain = move || {
+            let code = places.recorded_status().unwrap_or_else(|| {
+                // The supervisor itself was killed, and has left its processes behind.
+                processes::kill_session(pid);
+                supervisor::shell_code(status)
+            });
+            places.explain(code, tail_bytes)
+        };
+        Ok(spawn_blocking(explain).await?)
     }
 
     fn start(&self, places: &Places) -> io::Result<Child> {
@@ -120,10 +113,21 @@ impl Launch {
             .arg(&places.private)
             .args(is_piped.then_some(supervisor::PIPE_FLAG))
             .current_dir(&places.work)
-            .stdin(self.agent.lifeline.0.try_clone()?)
+            .stdin(self.tether(places)?)
             .stdout(log(output)?)
             .stderr(log(errors)?)
             .spawn()
+    }
+
+    /// The lock is taken here and inherited, so there is no moment at which a supervisor lacks it.
+    fn tether(&self, places: &Places) -> io::Result<Stdio> {
+        if self.agent.journal.is_none() {
+            return Ok(self.agent.lifeline.0.try_clone()?.into());
+        }
+        let presence = File::create(places.private.join(supervisor::PRESENCE_FILE))
+            .map_err(at(&places.private))?;
+        presence.lock()?;
+        Ok(presence.into())
     }
 
     fn lay_out(&self, places: &Places) -> io::Result<()> {
@@ -180,36 +184,4 @@ impl Launch {
             .map(|(name, data)| (format!("NM_AUX_SERVICE_{name}"), BASE64_STANDARD.encode(data)));
         variables.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(service).collect()
     }
-}
-
-fn explain_failure(
-    pid: u32,
-    status: std::process::ExitStatus,
-    places: &Places,
-    tail_bytes: u64,
-) -> ContainerExit {
-    let recorded = fs::read_to_string(places.private.join(supervisor::STATUS_FILE))
-        .ok()
-        .and_then(|text| text.parse().ok());
-    let code = recorded.unwrap_or_else(|| {
-        // The supervisor itself was killed, and has left its processes behind.
-        processes::kill_session(pid);
-        supervisor::shell_code(status)
-    });
-    let mut parts = vec![format!("Container exited with a non-zero exit code {code}.")];
-    let is_of_errors = |name: &str| name == SHELL_ERRORS || name.to_lowercase().contains("stderr");
-    let files = creel_logs::local::list(&places.logs)
-        .unwrap_or_default()
-        .into_iter()
-        .filter(|file| file.bytes > 0 && is_of_errors(&file.name));
-    for file in files.take(2) {
-        if let Ok(tail) = logs::tail(&places.logs, &file.name, tail_bytes) {
-            parts.push(format!(
-                "The end of {}:\n{}",
-                file.name,
-                String::from_utf8_lossy(&tail).trim_end()
-            ));
-        }
-    }
-    ContainerExit::new(ExitStatus(code), parts.join("\n"))
 }

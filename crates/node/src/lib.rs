@@ -4,11 +4,14 @@ mod agent;
 mod aggregation;
 mod folders;
 mod http;
+mod journal;
 mod label;
 mod launcher;
 mod logs;
 mod monitor;
+mod outcome;
 mod processes;
+mod requests;
 mod rpc;
 mod shuffle;
 pub mod supervisor;
@@ -39,6 +42,14 @@ pub enum DaemonError {
     #[error("gave up on the ResourceManager ({setting}): {cause}")]
     Unreachable { setting: String, cause: creel_ipc::CallError },
     #[error(transparent)]
+    Store(#[from] creel_store::StoreError),
+    #[error("state store {}: the record {path} cannot be read: {problem}. To start without any, end the containers and remove the file", file.display())]
+    Record { file: PathBuf, path: String, problem: String },
+    #[error(
+        "containers may still be running in {0}; change yarn.nodemanager.local-dirs only on a node that has none"
+    )]
+    FoldersChanged(String),
+    #[error(transparent)]
     Io(#[from] io::Error),
 }
 
@@ -61,10 +72,17 @@ impl Server {
         let shuffle = settings.shuffle.as_mut().map(listen).transpose()?;
         let folders = Folders::claim(&settings)?;
         let id = NodeId { host: host_name(&settings.address).into(), port: settings.address.port };
-        Ok(Self { agent: Arc::new(Agent::new(id, settings, folders)?), containers, web, shuffle })
+        let recovered = journal::recover(&settings, &folders)?;
+        Ok(Self {
+            agent: Arc::new(Agent::new(id, settings, folders, recovered)?),
+            containers,
+            web,
+            shuffle,
+        })
     }
 
-    /// Serves until `stop`, calling `on_ready` once it takes containers. Then ends them all.
+    /// Serves until `stop`, calling `on_ready` once it takes containers. Then ends them all, unless it
+    /// is to be started again.
     pub async fn run(
         self,
         stop: impl Future<Output = ()>,
@@ -72,7 +90,15 @@ impl Server {
     ) -> Result<(), DaemonError> {
         let Self { agent, containers, web, shuffle } = self;
         let mut tracker = Tracker::new(Arc::clone(&agent));
+        // Recovery has left effects.
+        agent.update(|_| ());
         aggregation::resume(&agent);
+        let keep_journal = async {
+            match &agent.journal {
+                Some(journal) => journal.keep_up().await,
+                None => pending().await,
+            }
+        };
         let serve_shuffle = async {
             match shuffle {
                 Some(listener) => creel_web::serve(listener, shuffle::routes(&agent)).await,
@@ -90,17 +116,21 @@ impl Server {
             }
         };
         let outcome = tokio::select! {
-            () = stop => Ok(()),
-            outcome = serve_masters => outcome,
-            () = creel_web::serve(web, http::routes(&agent)) => Ok(()),
-            () = serve_shuffle => Ok(()),
-            () = monitor::watch_memory(&agent) => Ok(()),
-            () = monitor::keep_house(&agent) => Ok(()),
-        };
-        agent.end_everything().await;
-        aggregation::finish(&agent).await;
-        tracker.unregister().await;
-        outcome
+                    () = stop => Ok(()),
+                    outcome = serve_masters => outcome,
+                    () = creel_web::serve(web, http::routes(&agent)) => Ok(()),
+                    () = serve_shuffle => Ok(()),
+        () = keep_journal => Ok(()),
+                    () = monitor::watch_memory(&agent) => Ok(()),
+                    () = monitor::keep_house(&agent) => Ok(()),
+                };
+        let is_supervised = agent.settings.recovery.as_ref().is_some_and(|own| own.is_supervised);
+        if !is_supervised || matches!(outcome, Err(DaemonError::Dismissed(_))) {
+            agent.end_everything().await;
+            aggregation::finish(&agent).await;
+            tracker.unregister().await;
+        }
+        outcome.and(agent.flush().await.map_err(Into::into))
     }
 }
 

@@ -60,6 +60,11 @@ impl ContainerUse {
         self.total = Some((Measured::default(), Instant::now()));
     }
 
+    /// Its processes still show all the processor time that they have had, but not the memory.
+    pub(crate) fn resume(&mut self) {
+        self.total = Some((Measured::default(), Instant::now()));
+    }
+
     fn record(&mut self, family: &[Process]) {
         let ticks = family.iter().map(|process| process.cpu_ticks).sum();
         self.latest = self.meter.utilization(memory_of(family.iter()), ticks);

@@ -71,6 +71,12 @@ impl Table {
     }
 }
 
+pub(crate) fn is_alive(pid: u32) -> bool {
+    let process =
+        fs::read(format!("/proc/{pid}/stat")).ok().and_then(|stat| Process::parse(pid, &stat));
+    process.is_some_and(|process| !process.is_dead)
+}
+
 pub(crate) fn open_inodes(pid: u32) -> impl Iterator<Item = u64> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors.filter_map(|descriptor| Some(fs::metadata(descriptor.path()).ok()?.ino()))

@@ -4,25 +4,18 @@ use std::sync::Arc;
 
 use creel_ipc::{Access, RemoteError, Service, exception};
 use creel_model::{
-    ApplicationId, AttemptId, ContainerExit, ContainerId, ExitStatus, NodeId, Partition,
-    ResourceTypes, Timestamp,
+    ApplicationId, AttemptId, ContainerExit, ContainerId, ExitStatus, NodeId, ResourceTypes,
 };
-use creel_node_core::{
-    Assignment, ContainerView, LaunchSpec, LocalFile, Source, Unpack, Visibility,
-};
-use creel_proto::{
-    self as proto, ContainerTokenIdentifier, LocalResourceType, LocalResourceVisibility, Malformed,
-    NmTokenIdentifier, required,
-};
-use creel_token::{Credentials, Identifier, InvalidToken};
+use creel_node_core::{Assignment, ContainerView};
+use creel_proto::{self as proto, ContainerTokenIdentifier, NmTokenIdentifier, required};
+use creel_token::{Identifier, InvalidToken};
 
 use crate::agent::{Agent, now};
 use crate::aggregation::{self, Order};
+use crate::requests::{read_assignment, read_spec};
 use crate::shuffle;
 
 type Reply<T> = Result<T, RemoteError>;
-
-const RUNTIME_VARIABLE: &str = "YARN_CONTAINER_RUNTIME_TYPE";
 
 pub(crate) fn service(agent: &Arc<Agent>) -> Service<Agent, ApplicationId> {
     let authority = Arc::clone(agent);
@@ -31,10 +24,15 @@ pub(crate) fn service(agent: &Arc<Agent>) -> Service<Agent, ApplicationId> {
         Access::Token(Box::new(move |identifier| identify(&authority, identifier))),
     )
     .on(proto::StartContainers, |agent, caller, request| async move {
-        Ok(start_containers(&agent, caller, request))
+        let response = start_containers(&agent, caller, request);
+        // If this fails, so does the launch, which says why.
+        let _ = agent.flush().await;
+        Ok(response)
     })
     .on(proto::StopContainers, |agent, caller, request| async move {
-        Ok(stop_containers(&agent, caller, request))
+        let response = stop_containers(&agent, caller, request);
+        let _ = agent.flush().await;
+        Ok(response)
     })
     .on(proto::GetContainerStatuses, |agent, caller, request| async move {
         Ok(get_statuses(&agent, caller, request))
@@ -126,7 +124,7 @@ fn start_one(
     token: &proto::Token,
     context: proto::ContainerLaunchContext,
 ) -> Reply<()> {
-    let assignment = read_assignment(agent, caller, token)?;
+    let assignment = verify(agent, caller, token)?;
     let shuffle_key = shuffle::read_key(&agent.settings, &context.service_data)?;
     let (user, viewers) = (assignment.user.clone(), read_viewers(&context));
     // The token has been verified.
@@ -136,12 +134,17 @@ fn start_one(
     };
     let spec = read_spec(context)?;
     agent.update(|state| {
+        let is_news = state.core.user_of(caller).is_none()
+            || (shuffle_key.is_some() && !state.shuffle_keys.contains_key(&caller));
         state.core.start(now(), assignment, spec).map_err(RemoteError::yarn)?;
         if agent.settings.access.is_enforced {
             state.viewers.note(caller, creel_model::Acl::parse(&viewers).with_user(&user));
         }
         if state.core.user_of(caller).is_some() {
             aggregation::begin(agent, state, caller, order);
+            if let Some(journal) = agent.journal.as_ref().filter(|_| is_news) {
+                journal.note_access(caller, &viewers, shuffle_key.as_ref());
+            }
             state.shuffle_keys.extend(shuffle_key.map(|key| (caller, key)));
         }
         Ok(())
@@ -157,11 +160,7 @@ fn read_viewers(context: &proto::ContainerLaunchContext) -> String {
     text.unwrap_or(" ").to_owned()
 }
 
-fn read_assignment(
-    agent: &Agent,
-    caller: ApplicationId,
-    token: &proto::Token,
-) -> Reply<Assignment> {
+fn verify(agent: &Agent, caller: ApplicationId, token: &proto::Token) -> Reply<Assignment> {
     let invalid = |why: InvalidToken| RemoteError::new(exception::INVALID_TOKEN, why);
     let state = agent.state();
     let said: ContainerTokenIdentifier =
@@ -181,83 +180,7 @@ fn read_assignment(
             format_args!("{id} was granted by an earlier ResourceManager"),
         ));
     }
-    Ok(Assignment {
-        id,
-        user: said.app_submitter().into(),
-        size: said
-            .resource
-            .as_ref()
-            .ok_or(Malformed::Missing("resource"))?
-            .to_model(&agent.settings.types)
-            .map_err(RemoteError::yarn)?,
-        priority: said.priority.unwrap_or_default().priority(),
-        request_id: said.allocation_request_id(),
-        partition: Partition::named(said.node_label_expression()),
-        granted_at: Timestamp(said.creation_time()),
-        expires_at: Timestamp(said.expiry_time_stamp()),
-        version: said.version(),
-    })
-}
-
-fn read_spec(context: proto::ContainerLaunchContext) -> Reply<LaunchSpec> {
-    Credentials::decode(context.tokens()).map_err(RemoteError::yarn)?;
-    let files = context
-        .local_resources
-        .into_iter()
-        .map(|entry| Ok((entry.key.unwrap_or_default(), read_file(entry.value)?)));
-    let variables = context
-        .environment
-        .into_iter()
-        .map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default()));
-    let spec = LaunchSpec {
-        files: files.collect::<Result<_, Malformed>>()?,
-        environment: variables.collect(),
-        command: context.command,
-        credentials: context.tokens.unwrap_or_default(),
-    };
-    // A job that asks for an image must never run outside it.
-    match spec
-        .environment
-        .get(RUNTIME_VARIABLE)
-        .filter(|runtime| !matches!(runtime.as_str(), "" | "default"))
-    {
-        Some(runtime) => Err(RemoteError::yarn(format_args!(
-            "The container runtime {runtime:?} ({RUNTIME_VARIABLE}) is not supported"
-        ))),
-        None => Ok(spec),
-    }
-}
-
-fn read_file(resource: Option<proto::LocalResource>) -> Result<LocalFile, Malformed> {
-    let resource = resource.ok_or(Malformed::Missing("value of a local resource"))?;
-    let url = resource.resource.as_ref().ok_or(Malformed::Missing("URL of a local resource"))?;
-    resource
-        .r#type
-        .and(resource.visibility)
-        .ok_or(Malformed::Missing("type or visibility of a local resource"))?;
-    let source = Source {
-        scheme: url.scheme.as_deref().unwrap_or("file").to_ascii_lowercase(),
-        authority: if url.port() > 0 {
-            format!("{}:{}", url.host(), url.port())
-        } else {
-            url.host().to_owned()
-        },
-        path: url.file().to_owned(),
-        modified_at: Timestamp(resource.timestamp()),
-        unpack: match resource.r#type() {
-            LocalResourceType::File => Unpack::Never,
-            LocalResourceType::Archive => Unpack::Archive,
-            LocalResourceType::Pattern => {
-                Unpack::Matching(resource.pattern.as_deref().unwrap_or(".*").to_owned())
-            }
-        },
-    };
-    let visibility = match resource.visibility() {
-        LocalResourceVisibility::Public => Visibility::Public,
-        LocalResourceVisibility::Private => Visibility::Private,
-        LocalResourceVisibility::Application => Visibility::Application,
-    };
-    Ok(LocalFile { source, visibility })
+    read_assignment(&said, &agent.settings.types)
 }
 
 fn not_here(id: ContainerId) -> RemoteError {
@@ -288,7 +211,7 @@ fn stop_containers(
 }
 
 pub(crate) fn resize(agent: &Arc<Agent>, caller: ApplicationId, token: &proto::Token) -> Reply<()> {
-    let granted = read_assignment(agent, caller, token)?;
+    let granted = verify(agent, caller, token)?;
     agent.update(|state| state.core.resize(now(), granted)).map_err(RemoteError::yarn)
 }
 

@@ -28,6 +28,9 @@ pub const COMMAND: &str = "supervise";
 pub(crate) const PIPE_FLAG: &str = "--pipe";
 pub(crate) const SCRIPT: &str = "launch_container.sh";
 pub(crate) const STATUS_FILE: &str = "exit-status";
+/// Where containers outlive the daemon, this is our standard input. It is locked while we live, and
+/// has our pid.
+pub(crate) const PRESENCE_FILE: &str = "supervisor";
 
 /// How soon to look again for processes that were forked while their parents were being killed.
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
@@ -146,10 +149,11 @@ impl Family {
     }
 }
 
-/// Signals, and the end of standard input, which means that the daemon is gone.
+/// Signals, and the end of a pipe on standard input, which means that the daemon is gone for good.
 struct Watch {
     signals: UnixStream,
     was_signalled: Arc<AtomicBool>,
+    has_lifeline: bool,
     is_orphaned: bool,
 }
 
@@ -163,7 +167,12 @@ impl Watch {
             }
             signal_hook::low_level::pipe::register(signal, sender.try_clone()?)?;
         }
-        Ok(Self { signals, was_signalled, is_orphaned: false })
+        let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let has_lifeline = !input.metadata()?.is_file();
+        if !has_lifeline {
+            input.write_all(std::process::id().to_string().as_bytes())?;
+        }
+        Ok(Self { signals, was_signalled, has_lifeline, is_orphaned: false })
     }
 
     fn is_told_to_stop(&self) -> bool {
@@ -174,7 +183,11 @@ impl Watch {
         let lifeline = io::stdin();
         let mut sources =
             [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&lifeline, PollFlags::IN)];
-        let watched = if self.is_orphaned { &mut sources[..1] } else { &mut sources[..] };
+        let watched = if self.is_orphaned || !self.has_lifeline {
+            &mut sources[..1]
+        } else {
+            &mut sources[..]
+        };
         match poll(watched, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(why) => return Err(why.into()),

@@ -56,8 +56,8 @@ pub(crate) struct Tracker {
 
 impl Tracker {
     pub(crate) fn new(agent: Arc<Agent>) -> Self {
-        let client = Client::new(
-            agent.settings.tracker.to_string(),
+        let client = Client::among(
+            agent.settings.tracker.to_strings(),
             Identity::User(agent.settings.user.clone()),
         );
         Self {
@@ -101,7 +101,7 @@ impl Tracker {
         let (settings, id) = (&self.agent.settings, &self.agent.id);
         tracing::info!(
             "node {id} has registered with {}, offering {}",
-            settings.tracker,
+            self.client.address(),
             settings.types.describe(&settings.core.capacity)
         );
         Ok(())
@@ -201,13 +201,16 @@ impl Tracker {
     }
 
     fn adopt(&self, state: &mut State, keys: [Option<MasterKey>; 2], size: Option<Resource>) {
-        let settings = &self.agent.settings;
+        let (settings, has_keys) = (&self.agent.settings, keys.iter().any(Option::is_some));
         for (ring, key) in
             [&mut state.trust.container_keys, &mut state.trust.node_keys].into_iter().zip(keys)
         {
             if let Some(key) = key {
                 ring.add(Key::from_message(settings.rpc.algorithm, &key));
             }
+        }
+        if let Some(journal) = self.agent.journal.as_ref().filter(|_| has_keys) {
+            journal.note_keys(&state.trust);
         }
         if let Some(capacity) = size.and_then(|size| size.to_model(&settings.types).ok()) {
             state.core.set_capacity(capacity);
@@ -220,15 +223,12 @@ impl Tracker {
         let (since, pause) = self.outage.get_or_insert_with(|| {
             tracing::warn!(
                 "waiting for the ResourceManager ({}): {cause}",
-                settings.tracker.source
+                settings.tracker.source()
             );
             (Instant::now(), FIRST_RETRY)
         });
         if settings.patience.is_some_and(|patience| since.elapsed() > patience) {
-            return Err(DaemonError::Unreachable {
-                setting: settings.tracker.source.clone(),
-                cause,
-            });
+            return Err(DaemonError::Unreachable { setting: settings.tracker.source(), cause });
         }
         sleep(*pause).await;
         *pause = (*pause * 2).min(settings.retry_interval.clamp(FIRST_RETRY, LONGEST_RETRY));

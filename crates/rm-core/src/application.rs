@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use creel_model::{ApplicationId, Caller, NodeId, Resources, Timestamp, keep_tail};
+use creel_model::{ApplicationId, Caller, ContainerId, NodeId, Resources, Timestamp, keep_tail};
 use creel_scheduler::{NodeKey, Refusal};
 
 use crate::attempts::Attempt;
@@ -34,6 +34,8 @@ pub(crate) struct Application {
     /// News for the master's next allocate.
     pub(crate) finished: Vec<FinishedContainer>,
     pub(crate) updated_nodes: BTreeMap<NodeId, NodeView>,
+    /// Containers of earlier runs whose ends have been dealt with in this one.
+    pub(crate) settled: BTreeSet<ContainerId>,
     /// Its containers in its present queue.
     pub(crate) counters: Counters,
     pub(crate) preempted: Preempted,
@@ -54,6 +56,7 @@ impl Application {
             nodes: BTreeSet::new(),
             finished: Vec::new(),
             updated_nodes: BTreeMap::new(),
+            settled: BTreeSet::new(),
             counters: Counters::default(),
             preempted: Preempted::default(),
             has_had_container: false,
@@ -134,6 +137,7 @@ impl ResourceManager {
         let Some(application) = self.applications.get_mut(&id) else { return };
         application.finished = Vec::new();
         application.updated_nodes.clear();
+        application.settled.clear();
         if let Some(attempt) = application.attempts.last_mut() {
             attempt.close();
         }

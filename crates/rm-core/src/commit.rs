@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use creel_model::{ApplicationId, AttemptId, Timestamp};
 
-use crate::{ApplicationRecord, AttemptRecord, Effect, ResourceManager};
+use crate::{ApplicationRecord, AttemptRecord, Effect, ResourceManager, Roster};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CommitId(u64);
@@ -22,6 +22,7 @@ pub enum Write {
     /// With its attempts.
     RemoveApplication(ApplicationId),
     RemoveAttempt(AttemptId),
+    Roster(Roster),
 }
 
 /// Whether a request may be acknowledged yet.
@@ -43,6 +44,7 @@ pub(crate) enum Step {
     DropAttempt { dropped: AttemptId, heir: AttemptId },
     End(ApplicationId),
     Forget(ApplicationId),
+    Roster,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,6 +60,7 @@ impl ResourceManager {
     }
 
     pub(crate) fn write(&mut self, step: Step) -> CommitId {
+        self.roll_call.is_stale &= step != Step::Roster;
         self.commits.last.0 += 1;
         let id = self.commits.last;
         self.commits.in_flight.insert(id, step);
@@ -90,6 +93,7 @@ impl ResourceManager {
             }
             Step::Forget(id) if self.applications.contains_key(&id) => Vec::new(),
             Step::Forget(id) => vec![Write::RemoveApplication(id)],
+            Step::Roster => vec![Write::Roster(self.roster())],
         }
     }
 
@@ -103,10 +107,15 @@ impl ResourceManager {
             (Step::Launch(id), Ok(())) => self.on_attempt_stored(now, id),
             (Step::End(id), Ok(())) => self.on_ending_stored(now, id),
             (
-                Step::Amend(_) | Step::Update(_) | Step::DropAttempt { .. } | Step::Forget(_),
+                Step::Amend(_)
+                | Step::Update(_)
+                | Step::DropAttempt { .. }
+                | Step::Forget(_)
+                | Step::Roster,
                 Ok(()),
             ) => {}
             (Step::Submit(id), Err(_)) => drop(self.applications.remove(&id)),
+            (Step::Roster, Err(_)) => self.roll_call.is_stale = true,
             (_, Err(_)) => self.commits.failed.push(step),
         }
         if outcome.is_ok()
@@ -121,7 +130,9 @@ impl ResourceManager {
             Step::Submit(application) | Step::End(application) => {
                 self.effects.push(Effect::Settled { application, outcome });
             }
-            Step::Amend(_) => self.effects.push(Effect::Amended { commit: id, outcome }),
+            Step::Amend(_) | Step::Roster => {
+                self.effects.push(Effect::Amended { commit: id, outcome })
+            }
             _ => {}
         }
     }

@@ -42,6 +42,9 @@ pub(crate) fn shortened(exit: ContainerExit) -> ContainerExit {
 
 impl ResourceManager {
     pub(crate) fn run_pass(&mut self, now: Timestamp) {
+        if self.is_recovering(now) {
+            return self.scheduler.settle();
+        }
         let mut grants = Vec::new();
         self.is_pass_due = !self.scheduler.schedule(now, PASS_BUDGET, &mut grants);
         self.note_grants(now, grants);
@@ -134,6 +137,7 @@ impl ResourceManager {
         exit: &ContainerExit,
     ) -> Option<Released> {
         let released = self.scheduler.release(now, id)?;
+        self.settle(id);
         for container in released.companions.iter().chain([&released.container]) {
             self.nodes[container.node].untrack(container.id);
             self.tell_of_end(now, container, exit);

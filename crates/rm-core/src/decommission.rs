@@ -38,10 +38,10 @@ pub enum Departure {
     Draining(Patience),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Drain {
-    since: Timestamp,
-    pub(crate) patience: Patience,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Drain {
+    pub since: Timestamp,
+    pub patience: Patience,
 }
 
 pub(crate) struct Objection {
@@ -89,6 +89,7 @@ impl ResourceManager {
 
     /// Ends every drain now.
     pub fn finish_draining(&mut self, now: Timestamp) {
+        self.roll_call.awaited.values_mut().for_each(|drain| *drain = None);
         for key in self.nodes_in(|state| state == NodeState::Decommissioning) {
             self.set_node_state(now, key, NodeState::Decommissioned);
         }

@@ -58,7 +58,9 @@ pub struct BindingLimit {
 impl ResourceManager {
     pub fn explain(&self, now: Timestamp, id: ApplicationId) -> Result<Explanation, RmError> {
         let view = self.application(now, id)?;
-        let obstacles = self.binding_obstacles(now, id, MAX_WAITS);
+        // While nodes are missing, so are the figures of every limit.
+        let obstacles =
+            self.binding_obstacles(now, id, MAX_WAITS).filter(|_| !self.is_recovering(now));
         let waits: Vec<_> =
             obstacles.map(|(leaf, obstacle)| self.wait(now, id, leaf, obstacle)).collect();
         let line = self.waiting_line(now, id).unwrap_or_else(|| describe_activity(&view));
@@ -77,6 +79,10 @@ impl ResourceManager {
 
     /// One line on the first thing that an application waits for, if it waits.
     pub(crate) fn waiting_line(&self, now: Timestamp, id: ApplicationId) -> Option<String> {
+        if self.is_recovering(now) {
+            let wants_room = self.scheduler.application_usage(id)?.total().pending.containers > 0;
+            return wants_room.then(|| self.explain_recovery(now));
+        }
         let (leaf, obstacle) = self.binding_obstacles(now, id, 1).next()?;
         let causes: Vec<String> =
             obstacle.reasons.iter().map(|reason| self.in_words(leaf, &obstacle, reason)).collect();

@@ -156,13 +156,18 @@ impl ResourceManager {
                     self.end_container(now, id, exit, Some(key));
                 }
                 (None, Some(_)) if node.unacknowledged.contains(&id) => {}
-                (None, exit) => {
-                    let reply = &mut node.next_reply;
-                    if exit.is_some() { &mut reply.forget } else { &mut reply.stop }.push(id);
+                (None, None) => {
+                    node.next_reply.stop.push(id);
                     self.note_application_on(key, id.application());
-                    if let Some(exit) = exit {
-                        self.tell_of_aftermath(now, id, exit);
+                }
+                (None, Some(exit)) => {
+                    if self.end_unadopted(now, id, &exit, Some(key)) {
+                        self.nodes[key].unacknowledged.insert(id);
+                    } else {
+                        self.nodes[key].next_reply.forget.push(id);
                     }
+                    self.note_application_on(key, id.application());
+                    self.tell_of_aftermath(now, id, exit);
                 }
             }
         }

@@ -27,8 +27,10 @@ mod queues;
 mod records;
 mod recovery;
 mod resize;
+mod roster;
 mod signals;
 mod submission;
+mod survivors;
 mod time;
 mod uploads;
 mod views;
@@ -47,7 +49,7 @@ pub use amend::Amended;
 pub use commit::{Commit, CommitId, Durability, Write};
 pub use containers::{FinishedContainer, GrantedContainer};
 pub use counters::{Counters, Delays, MasterDelays, Preempted, WAIT_SECONDS, Waits};
-pub use decommission::{Departure, HostLists, Patience};
+pub use decommission::{Departure, Drain, HostLists, Patience};
 pub use effect::{Effect, Event, MasterLaunch};
 pub use error::RmError;
 pub use explain::{BindingLimit, Explanation, Wait};
@@ -60,7 +62,9 @@ pub use master::{AllocateReply, AllocateRequest, Finish, MasterAddress, Welcome}
 pub use nodes::{NodeInfo, NodeRegistration, NodeState};
 pub use preemption::{Party, PlanView, PreemptionRound, VictimView};
 pub use records::*;
+pub use recovery::Records;
 pub use resize::{NodeSizes, Resize, check_sizes};
+pub use roster::Roster;
 pub use views::*;
 
 #[derive(Clone, Debug)]
@@ -74,6 +78,10 @@ pub struct Settings {
     pub missed_heartbeats: u32,
     /// How long after the start the largest ask is not yet capped by the largest node.
     pub nodes_join_within: Duration,
+    /// How long after the start grants may wait for nodes that had containers.
+    pub recovery_wait: Duration,
+    /// Otherwise a restart ends every running attempt.
+    pub keeps_work: bool,
     pub default_max_attempts: u32,
     pub global_max_attempts: u32,
     pub max_priority: i32,
@@ -101,6 +109,8 @@ impl Settings {
             grant_expiry: Duration::from_mins(10),
             missed_heartbeats: 2,
             nodes_join_within: Duration::from_secs(10),
+            recovery_wait: Duration::from_secs(10),
+            keeps_work: true,
             default_max_attempts: 2,
             global_max_attempts: 2,
             max_priority: 0,
@@ -140,6 +150,7 @@ pub struct ResourceManager {
     labels: Labels,
     nodes: SlotMap<NodeKey, nodes::Node>,
     node_keys: BTreeMap<NodeId, NodeKey>,
+    roll_call: roster::RollCall,
     commits: commit::Commits,
     effects: Vec<Effect>,
     next_sweep: Timestamp,
@@ -167,6 +178,7 @@ impl ResourceManager {
             labels: Labels::default(),
             nodes: SlotMap::with_key(),
             node_keys: BTreeMap::new(),
+            roll_call: roster::RollCall::default(),
             commits: commit::Commits::default(),
             effects: Vec::new(),
             next_sweep: now,

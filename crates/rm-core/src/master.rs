@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use creel_model::{
-    AttemptId, ContainerExit, ContainerId, ExitStatus, Name, NodeId, Resources, Timestamp,
-};
+use creel_model::{AttemptId, ContainerId, Name, NodeId, Resources, Timestamp};
 use creel_scheduler::{Ask, QueueId};
 
 use crate::attempts::{Attempt, Stage};
@@ -221,8 +219,7 @@ impl ResourceManager {
             attempt.record.tracking_url = Some(url);
         }
         for container in &request.releases {
-            let exit = ContainerExit::new(ExitStatus::ABORTED, "Container released by application");
-            self.end_container(now, *container, exit, None);
+            self.release_for_master(now, *container);
         }
         Ok(())
     }

@@ -7,8 +7,9 @@ use creel_model::{
     ApplicationId, ContainerExit, ContainerId, ExitStatus, MAX_AMOUNT, Name, NodeId, Partition,
     Resources, Timestamp,
 };
-use creel_scheduler::{NodeKey, NodeSpec};
+use creel_scheduler::{NodeKey, NodeSpec, Survivor};
 
+use crate::commit::Step;
 use crate::decommission::Drain;
 use crate::{ContainerReport, Effect, Event, Health, HeartbeatReply, ResourceManager, Utilization};
 
@@ -85,6 +86,8 @@ pub struct NodeRegistration {
     pub health: Health,
     /// What it holds from before.
     pub containers: Vec<ContainerReport>,
+    /// More about those of them that still run.
+    pub survivors: Vec<Survivor>,
     pub applications: Vec<ApplicationId>,
 }
 
@@ -170,9 +173,19 @@ impl ResourceManager {
         now: Timestamp,
         registration: NodeRegistration,
     ) -> Result<(), String> {
-        self.check_registration(&registration)?;
-        let NodeRegistration { info, address, capacity, health, containers, applications } =
-            registration;
+        if let Err(why) = self.check_registration(&registration) {
+            self.close_roll_call_for(now, &registration.info.id);
+            return Err(why);
+        }
+        let NodeRegistration {
+            info,
+            address,
+            capacity,
+            health,
+            containers,
+            survivors,
+            applications,
+        } = registration;
         let key =
             self.node_keys.get(&info.id).copied().unwrap_or_else(|| self.add_node(now, &info));
         self.stop_granting(key);
@@ -186,25 +199,45 @@ impl ResourceManager {
         node.unacknowledged.clear();
 
         let reported: BTreeSet<ContainerId> = containers.iter().map(|report| report.id).collect();
-        self.abort_containers(now, key, "The node came back without the container.", |id, _| {
-            !reported.contains(&id)
-        });
+        // A node that has kept its applications can still start what was granted on it.
+        let has_kept_state = !applications.is_empty();
+        self.abort_containers(
+            now,
+            key,
+            "The node came back without the container.",
+            |id, sighting| {
+                let may_yet_start = has_kept_state && matches!(sighting, Sighting::Awaited { .. });
+                !reported.contains(&id) && !may_yet_start
+            },
+        );
         self.relabel(key);
         self.follow_node(now, key);
         match size {
             Some(size) => self.resize(now, key, &size),
             None => self.update_scheduler_node(key),
         }
+        for survivor in &survivors {
+            self.adopt(now, key, survivor);
+        }
         self.take_reports(now, key, containers);
         for id in applications {
             self.note_application_on(key, id);
+        }
+        let drain = self.close_roll_call_for(now, &self.nodes[key].info.id.clone());
+        let node = &mut self.nodes[key];
+        if drain.is_some()
+            && self.settings.hosts.objection(&node.info.id.host, node.address.as_ref()).is_some()
+        {
+            node.drain = drain;
+            self.follow_node(now, key);
         }
         Ok(())
     }
 
     fn check_registration(&self, registration: &NodeRegistration) -> Result<(), String> {
         let (rules, id) = (&self.settings.rules, &registration.info.id);
-        let is_draining = self.active_key(id).is_some_and(|key| self.nodes[key].drain.is_some());
+        let is_draining = self.active_key(id).is_some_and(|key| self.nodes[key].drain.is_some())
+            || self.roll_call.awaited.get(id).is_some_and(Option::is_some);
         let objection = self.settings.hosts.objection(&id.host, registration.address.as_ref());
         if let Some(objection) = objection.filter(|_| !is_draining) {
             return Err(format!("node {id} is not allowed: {}", objection.text));
@@ -237,7 +270,7 @@ impl ResourceManager {
         Ok(())
     }
 
-    fn add_node(&mut self, now: Timestamp, info: &NodeInfo) -> NodeKey {
+    pub(crate) fn add_node(&mut self, now: Timestamp, info: &NodeInfo) -> NodeKey {
         let key = self.nodes.insert(Node {
             info: Arc::new(info.clone()),
             address: None,
@@ -269,6 +302,10 @@ impl ResourceManager {
     pub fn unregister_node(&mut self, now: Timestamp, id: &NodeId) {
         if let Some(key) = self.active_key(id) {
             self.set_node_state(now, key, NodeState::Shutdown);
+            // The ResourceManager may be the next to stop, and should not wait for it afterwards.
+            if self.scheduler.node_count() == 0 {
+                self.save(Step::Roster);
+            }
         }
     }
 
@@ -291,6 +328,7 @@ impl ResourceManager {
         }
         let id = node.info.id.clone();
         node.drain = node.drain.filter(|_| state.is_active());
+        self.roll_call.is_stale = true;
         if state != NodeState::Running {
             self.stop_granting(key);
         }

@@ -18,12 +18,15 @@ impl ResourceManager {
             self.next_sweep = now + SWEEP_INTERVAL.min(self.settings.rules.heartbeat_interval);
             self.retry_failed_writes();
             self.sweep_nodes(now);
+            self.sweep_roster(now);
             self.sweep_applications(now);
             self.sweep_queues(now);
             self.scheduler.review(now);
         }
         self.run_pass(now);
-        if self.scheduler.next_preemption().is_some_and(|due| due <= now) {
+        if self.scheduler.next_preemption().is_some_and(|due| due <= now)
+            && !self.is_recovering(now)
+        {
             self.run_preemption(now);
             self.run_pass(now);
         }
@@ -31,6 +34,9 @@ impl ResourceManager {
 
     /// When [`Self::advance`] is due even without an input.
     pub fn next_deadline(&self, now: Timestamp) -> Timestamp {
+        if self.is_recovering(now) {
+            return self.next_sweep;
+        }
         let for_pass = if self.is_pass_due { Some(now) } else { self.scheduler.next_deadline() };
         for_pass
             .into_iter()

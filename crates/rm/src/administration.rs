@@ -5,7 +5,7 @@ use std::future::Future;
 use std::sync::Arc;
 
 use creel_model::{Caller, Name};
-use creel_rm_core::{Departure, LabelChange, NodeSizes, Patience};
+use creel_rm_core::{Departure, LabelChange, NodeSizes, Patience, ResourceManager};
 use creel_scheduler::QueueTree;
 use creel_settings::{QueueDocument, QueueEdit, Reloaded, Reloader, RmSettings, STORE_KEY};
 use tokio::sync::OwnedMutexGuard;
@@ -164,15 +164,19 @@ impl Administrator {
             Some(Drain(patience)) => Departure::Draining(patience.unwrap_or(rules.patience)),
         };
         self.daemon.racks.reset(rules.topology);
-        Ok(self
-            .daemon
-            .owner
-            .call(move |core, now| core.refresh_nodes(now, rules.lists, departure))
-            .await?)
+        let refresh = move |core: &mut ResourceManager, now| {
+            core.refresh_nodes(now, rules.lists, departure);
+            Ok(core.store_roster())
+        };
+        self.daemon.owner.amend(refresh).await
     }
 
     pub(crate) async fn finish_draining(self) -> Outcome<()> {
-        Ok(self.daemon.owner.call(creel_rm_core::ResourceManager::finish_draining).await?)
+        let finish = |core: &mut ResourceManager, now| {
+            core.finish_draining(now);
+            Ok(core.store_roster())
+        };
+        self.daemon.owner.amend(finish).await
     }
 
     pub(crate) async fn resize_nodes(self, sizes: NodeSizes) -> Outcome<()> {

@@ -12,8 +12,11 @@ use creel_web::metrics::{Labels, Metric, Metrics, counter, gauge, histogram};
 use crate::Shared;
 use crate::history::Figures;
 use crate::owner::Effort;
+use crate::post::Role;
 use crate::queue_view::Queues;
 
+const ACTIVE: Metric =
+    gauge("creel_active", "1 for the active ResourceManager, and 0 for a standby");
 const NODES: Metric = gauge("creel_nodes", "Nodes, by state");
 const CAPACITY: Metric = gauge("creel_cluster_capacity", "What all partitions' nodes offer");
 const RESOURCES: Metric =
@@ -56,6 +59,10 @@ const PREEMPTED_SECONDS: Metric = counter(
     "The sizes of preempted containers, times how long each had run",
 );
 
+pub(crate) fn report_role(metrics: &mut Metrics, role: Role) {
+    metrics.count(ACTIVE, &[], (role == Role::Active).into());
+}
+
 pub(crate) async fn metrics(State(daemon): Shared) -> WebResult {
     let (waiting, effort) = (daemon.waiting().await?, daemon.owner.effort().await?);
     let cluster = daemon.owner.call(|core, _| core.cluster()).await?;
@@ -63,6 +70,7 @@ pub(crate) async fn metrics(State(daemon): Shared) -> WebResult {
     let history = daemon.history.clone();
     let answer = daemon.with_queues(move |queues| {
         let mut metrics = Metrics::new("resourcemanager", started_at, &ports);
+        report_role(&mut metrics, Role::Active);
         add_cluster(&mut metrics, &cluster, effort, queues.types());
         if let Some(figures) = &history {
             add_history(&mut metrics, figures);

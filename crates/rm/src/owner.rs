@@ -9,15 +9,16 @@ use creel_model::{ApplicationId, Timestamp};
 use creel_rm_core::{
     Amended, CommitId, Delays, Durability, Effect, Event, ResourceManager, RmError,
 };
-use creel_store::Store;
+use creel_store::Lease;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::clock::Clock;
 use crate::failure::{Failure, Outcome};
-use crate::history::{Note, Publisher};
+use crate::history::{Inbox, Note};
 use crate::launcher::Launcher;
-use crate::storage::Writer;
+use crate::storage::StateStore;
 use crate::tokens::Issuer;
+use crate::writer::Writer;
 
 /// When this many jobs wait, callers wait to add theirs.
 const INBOX_JOBS: usize = 8192;
@@ -31,9 +32,9 @@ type Job = Box<dyn FnOnce(&mut State) + Send>;
 /// The error is the store's.
 type Stored = Result<(), String>;
 
-/// The daemon is stopping, and the request may not have been carried out.
+/// The daemon is stopping or stepping down, and the request may not have been carried out.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the ResourceManager is stopping")]
+#[error("the ResourceManager is stopping, or is no longer the active one")]
 pub(crate) struct Stopping;
 
 /// What the thread has spent its time on.
@@ -44,9 +45,16 @@ pub(crate) struct Effort {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Owner(mpsc::Sender<Job>);
+pub(crate) struct Owner {
+    inbox: mpsc::Sender<Job>,
+    lease: Lease,
+}
 
 impl Owner {
+    pub(crate) fn is_in_office(&self) -> bool {
+        self.lease.check().is_ok()
+    }
+
     /// Runs `work` on the owner's thread. It should only copy: encoding is for the caller.
     pub(crate) async fn call<T: Send + 'static>(
         &self,
@@ -125,16 +133,18 @@ impl Owner {
         work: impl FnOnce(&mut State) -> T + Send + 'static,
     ) -> Result<T, Stopping> {
         let (answer, answered) = oneshot::channel();
-        self.0
+        self.inbox
             .send(Box::new(|state| drop(answer.send(work(state)))))
             .await
             .map_err(|_| Stopping)?;
-        answered.await.map_err(|_| Stopping)
+        // The process may have been frozen since the work was done.
+        answered.await.ok().filter(|_| self.is_in_office()).ok_or(Stopping)
     }
 
     /// For threads outside the runtime.
     pub(crate) fn tell(&self, work: impl FnOnce(&mut ResourceManager, Timestamp) + Send + 'static) {
-        let _ = self.0.blocking_send(Box::new(|state| work(&mut state.core, state.clock.now())));
+        let _ =
+            self.inbox.blocking_send(Box::new(|state| work(&mut state.core, state.clock.now())));
     }
 }
 
@@ -146,8 +156,8 @@ pub(crate) struct OwnerThread {
 }
 
 impl OwnerThread {
-    /// Returns only if the thread has panicked.
-    pub(crate) async fn failure(&mut self) {
+    /// Returns only if the lease is lost, or the thread has panicked.
+    pub(crate) async fn ended(&mut self) {
         self.running.closed().await;
     }
 
@@ -160,16 +170,17 @@ impl OwnerThread {
 pub(crate) fn start(
     core: ResourceManager,
     clock: Clock,
-    store: Store,
-    publisher: Option<Publisher>,
+    (store, lease): (StateStore, Lease),
+    publisher: Option<Inbox>,
     tokens: Arc<Issuer>,
 ) -> io::Result<(Owner, OwnerThread)> {
     let (sender, inbox) = mpsc::channel(INBOX_JOBS);
-    let owner = Owner(sender);
+    let owner = Owner { inbox: sender, lease: lease.clone() };
     let writer = Writer::start(store, Arc::clone(&core.scheduler().rules().types), owner.clone())?;
     let state = State {
         core,
         clock,
+        lease,
         writer,
         publisher,
         launcher: Launcher::new(owner.clone(), tokens),
@@ -181,9 +192,8 @@ pub(crate) fn start(
     let thread = std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
         let timers = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let timers = timers.expect("a runtime with only timers needs nothing that can fail");
-        let State { writer, publisher, .. } = timers.block_on(state.serve(inbox, stopped));
+        let State { writer, .. } = timers.block_on(state.serve(inbox, stopped));
         writer.finish();
-        publisher.into_iter().for_each(Publisher::finish);
     })?;
     Ok((owner, OwnerThread { running, thread }))
 }
@@ -191,8 +201,9 @@ pub(crate) fn start(
 struct State {
     core: ResourceManager,
     clock: Clock,
+    lease: Lease,
     writer: Writer,
-    publisher: Option<Publisher>,
+    publisher: Option<Inbox>,
     launcher: Launcher,
     waiters: BTreeMap<ApplicationId, Vec<oneshot::Sender<Stored>>>,
     amenders: BTreeMap<CommitId, oneshot::Sender<Stored>>,
@@ -207,7 +218,7 @@ impl State {
     ) -> Self {
         let mut jobs = Vec::with_capacity(BATCH_JOBS);
         let mut pass_began = Instant::now();
-        loop {
+        while self.lease.check().is_ok() {
             self.core.advance(self.clock.now());
             self.carry_out_effects();
             self.effort.passes.record(pass_began.elapsed());
@@ -222,6 +233,9 @@ impl State {
             }
             let woke = Instant::now();
             for job in jobs.drain(..) {
+                if self.lease.check().is_err() {
+                    break;
+                }
                 job(&mut self);
                 // At once, so that a later job's waiter cannot take an earlier job's outcome.
                 self.carry_out_effects();
@@ -229,6 +243,7 @@ impl State {
             pass_began = Instant::now();
             self.effort.requests += pass_began - woke;
         }
+        self
     }
 
     fn publish(&self, note: Note) {

@@ -1,5 +1,6 @@
 //! Submissions and asks, from the wire and back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use creel_ipc::{RemoteError, exception};
@@ -10,6 +11,7 @@ use creel_proto::{
 };
 use creel_rm_core::Submission;
 use creel_scheduler::{Ask, Place};
+use creel_settings::StatePlace;
 use creel_token::Credentials;
 use prost::Message;
 
@@ -17,6 +19,8 @@ use crate::Daemon;
 use crate::failure::{Failure, Outcome};
 
 const MAX_PLACE_BYTES: usize = 1024;
+/// A later write has the application and its attempt in one transaction.
+const SPARE_BYTES: usize = 32 * 1024;
 /// It is copied into every container's token.
 const MAX_LOG_CONTEXT_BYTES: usize = 16 * 1024;
 
@@ -75,7 +79,16 @@ impl Daemon {
         context: &ApplicationSubmissionContext,
     ) -> Outcome<()> {
         let caller = self.groups.caller(submission.user.clone()).await;
-        let (id, context) = (submission.id, context.encode_to_vec().into());
+        let (id, context): (_, Arc<[u8]>) = (submission.id, context.encode_to_vec().into());
+        if let StatePlace::ZooKeeper { max_bytes, .. } = self.settings.state
+            && context.len() + SPARE_BYTES > max_bytes
+        {
+            return Err(Failure::invalid(format_args!(
+                "The submission of {id} has {} bytes, and the limit is {} (yarn.resourcemanager.zk-max-znode-size.bytes, less room for an attempt)",
+                context.len(),
+                max_bytes - SPARE_BYTES
+            )));
+        }
         let stored =
             self.owner.commit(id, move |core, now| core.submit(now, &caller, submission, context));
         stored.await?.map_err(|why| {

@@ -14,6 +14,7 @@ use creel_token::{Identifier, InvalidToken, Key, KeyRing};
 use prost::Message;
 
 use crate::rpc::messages::container_message;
+use crate::storage::Keys;
 
 #[derive(Debug)]
 pub(crate) struct Issuer {
@@ -28,14 +29,16 @@ pub(crate) struct Issuer {
 }
 
 impl Issuer {
-    pub(crate) fn new(settings: &RmSettings, master_key: Key, started_at: Timestamp) -> Self {
-        let mut master_keys = KeyRing::default();
-        master_keys.add(master_key.clone());
+    pub(crate) fn new(settings: &RmSettings, keys: Keys, started_at: Timestamp) -> Self {
+        let (master_key, mut master_keys) = (keys.masters[0].clone(), KeyRing::default());
+        for key in keys.masters {
+            master_keys.add(key);
+        }
         Self {
             master_key,
             master_keys,
             container_key: Key::generate(settings.rpc.algorithm),
-            node_key: Key::generate(settings.rpc.algorithm),
+            node_key: keys.nodes,
             rm_identifier: started_at.0,
             container_token_life: settings.core.grant_expiry,
             types: Arc::clone(&settings.core.rules.types),

@@ -275,7 +275,7 @@ impl Scheduler {
         }
     }
 
-    fn admit(&mut self, id: ApplicationId) {
+    pub(crate) fn admit(&mut self, id: ApplicationId) {
         self.book_attempt(id, Change::Remove);
         if let Some(attempt) =
             self.applications.get_mut(&id).and_then(|application| application.attempt.as_mut())

@@ -205,6 +205,14 @@ impl Scheduler {
         self.book_attempt(id, Change::Add);
     }
 
+    /// For an attempt whose master runs already, whatever the limits on masters say now.
+    pub fn resume_attempt(&mut self, now: Timestamp, spec: AttemptSpec) {
+        let id = spec.id.application;
+        self.start_attempt(now, spec);
+        self.cancel_asks(id);
+        self.admit(id);
+    }
+
     /// Drops its asks and its claim on the limit for masters. Its containers stay.
     pub fn end_attempt(&mut self, id: ApplicationId) {
         self.cancel_asks(id);

@@ -28,6 +28,16 @@ impl Container {
     }
 }
 
+/// A running container of an earlier ResourceManager's, as its node tells of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Survivor {
+    pub id: ContainerId,
+    pub size: Resources,
+    pub priority: i32,
+    pub request_id: i64,
+    pub granted_at: Timestamp,
+}
+
 #[derive(Clone, Debug)]
 pub struct Released {
     pub container: Container,
@@ -52,13 +62,17 @@ impl Meter {
     }
 
     fn advance(&mut self, now: Timestamp, types: &ResourceTypes) {
-        let elapsed = u128::from(now.millis_since(self.since));
-        if elapsed > 0 {
-            self.milliseconds.resize(types.iter().count(), 0);
-            for (total, resource) in self.milliseconds.iter_mut().zip(types.iter()) {
-                *total = total.saturating_add(u128::from(self.held.get(resource.index)) * elapsed);
-            }
+        if now > self.since {
+            Self::add(&mut self.milliseconds, &self.held, now.millis_since(self.since), types);
             self.since = now;
+        }
+    }
+
+    fn add(totals: &mut Vec<u128>, amount: &Resources, millis: u64, types: &ResourceTypes) {
+        totals.resize(types.iter().count(), 0);
+        for (total, resource) in totals.iter_mut().zip(types.iter()) {
+            *total =
+                total.saturating_add(u128::from(amount.get(resource.index)) * u128::from(millis));
         }
     }
 
@@ -122,6 +136,38 @@ impl Scheduler {
         application.undelivered.insert(container.id);
         application.containers.insert(container.id, container);
         Some(grant)
+    }
+
+    /// Books it whatever the limits say. Its time is counted back to its grant, or to `metered_until`.
+    pub fn take_over(
+        &mut self,
+        now: Timestamp,
+        node: NodeKey,
+        survivor: &Survivor,
+        is_master: bool,
+        metered_until: Timestamp,
+    ) {
+        let Survivor { id, size, priority, request_id, granted_at } = survivor.clone();
+        let Some(application) = self.applications.get_mut(&id.application()) else { return };
+        let millis = now.millis_since(granted_at.max(metered_until));
+        Meter::add(&mut application.meter.milliseconds, &size, millis, &self.rules.types);
+        // Its ask is gone. A queue without access to the label can only have borrowed the room.
+        let partition = &self.nodes[node].spec.partition;
+        let names_no_label =
+            partition.is_default() || !self.tree[application.leaf].labels.admits(partition);
+        let ask = AskId { priority, request_id, serial: 0 };
+        let container = Container {
+            id,
+            node,
+            size,
+            is_master,
+            granted_at: granted_at.min(now),
+            names_no_label,
+            ask,
+        };
+        application.containers.insert(id, container.clone());
+        self.account(now, &container, Change::Add);
+        self.publish_room(node);
     }
 
     /// Hands over the containers that were granted since the last call.

@@ -45,7 +45,7 @@ pub use entitlement::{Entitlement, Shares};
 pub use figures::{Figures, QueueFigures, UserFigures};
 pub use fit::Reason;
 pub use hold::{Hold, HoldId, Places};
-pub use ledger::{Container, Released};
+pub use ledger::{Container, Released, Survivor};
 pub use obstacles::{Holder, Obstacle};
 pub use pass::Grant;
 pub use preemption::{Cause, PreemptionPolicy, Standing, Verdict, Victim, WithinQueues};

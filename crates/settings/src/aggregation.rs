@@ -48,7 +48,7 @@ pub(crate) fn read_layout(config: &Config) -> Result<Option<Layout>, ConfigError
     if root.is_none() {
         config.warn(
             FOLDER,
-            "Creel can use only a mounted folder for aggregated logs, so its nodes keep theirs",
+            "Creel can use only a mounted folder for aggregated logs, so its nodes upload none, and keep theirs for yarn.nodemanager.log.retain-seconds",
         );
     }
     Ok(root.map(|root| Layout { root, suffix }))

@@ -17,7 +17,7 @@ use crate::{Endpoint, GroupSettings, RpcSettings, access, aggregation, positive}
 
 pub const DATABASE_KEY: &str = "creel.history.url";
 const DEFAULT_USAGE_DAYS: u32 = 800;
-const DEFAULT_OUTBOX_MB: u64 = 1024;
+const DEFAULT_OUTBOX_MB: u32 = 1024;
 
 fn key(name: &str) -> String {
     format!("yarn.timeline-service.{name}")
@@ -109,19 +109,27 @@ fn seconds(config: &Config, key: &str, usual: u32) -> Result<Duration, ConfigErr
     Ok(Duration::from_secs(config.get(key)?.unwrap_or(usual).max(1).into()))
 }
 
+fn positive_or(config: &Config, key: &str, usual: u32) -> Result<u32, ConfigError> {
+    if config.is_set(key) { positive(config, key) } else { Ok(usual) }
+}
+
 fn read_database(config: &Config) -> Result<Database, ConfigError> {
     let Some(url) = config.get::<String>(DATABASE_KEY)?.filter(|url| !url.is_empty()) else {
         return Ok(Database::Sqlite(read_state_folder(config)?.join("history.db")));
     };
     match url.split_once(':') {
-        Some(("postgresql" | "postgres", _)) => Ok(Database::Postgres(url)),
-        Some(("sqlite", path)) => {
+        Some(("postgresql" | "postgres", _)) if url.parse::<postgres::Config>().is_ok() => {
+            Ok(Database::Postgres(url))
+        }
+        Some(("sqlite", path)) if !path.is_empty() && !path.ends_with('/') => {
             Ok(Database::Sqlite(config.folder().join(path.strip_prefix("//").unwrap_or(path))))
         }
         // The usual error would show the value, and with it any password.
         _ => Err(ConfigError::in_file(
             config.folder(),
-            format!("{DATABASE_KEY} must begin with postgresql:// or sqlite:"),
+            format!(
+                "{DATABASE_KEY} must be postgresql://user:password@host:port/database, or sqlite: and a file's path"
+            ),
         )),
     }
 }
@@ -154,8 +162,8 @@ impl HistorySettings {
             access.administrators = Acl::parse(&own).with_user(config.environment().user());
         }
         let retention = positive(config, &key("ttl-ms"))?;
-        let usage_days: u32 =
-            config.get("creel.history.usage-retention-days")?.unwrap_or(DEFAULT_USAGE_DAYS);
+        let usage_days =
+            positive_or(config, "creel.history.usage-retention-days", DEFAULT_USAGE_DAYS)?;
         // It serves whether or not clients and the ResourceManager are told to use it.
         config.flag(&key("enabled"))?;
         Ok(Self {
@@ -168,7 +176,7 @@ impl HistorySettings {
                 .unwrap_or("yarn_cluster".to_owned()),
             retention: (config.flag(&key("ttl-enable"))? != Some(false)).then_some(retention),
             retention_interval: positive(config, &key("leveldb-timeline-store.ttl-interval-ms"))?,
-            usage_retention: Duration::from_hours(24) * usage_days.max(1),
+            usage_retention: Duration::from_hours(24) * usage_days,
             entity_files: read_entity_files(config)?,
             logs: aggregation::read_layout(config)?,
             log_retention: aggregation::read_retention(config)?,
@@ -204,18 +212,18 @@ pub(crate) fn read_publishing(config: &Config) -> Result<(Option<Publishing>, bo
     if is_published && !is_served {
         config.warn(PUBLISHER, format!("this needs {} too", key("enabled")));
     }
+    let workers = key("generic-application-history.save-non-am-container-meta-info");
+    let has_workers = config.flag(&workers)? != Some(false);
+    if !has_workers {
+        config.warn(&workers, "usage will count only masters' containers");
+    }
     let publishing = Publishing {
         server,
         user: config.environment().user().to_owned(),
         outbox: read_state_folder(config)?.join("outbox.db"),
-        outbox_bytes: config
-            .get("creel.history.outbox-mb")?
-            .unwrap_or(DEFAULT_OUTBOX_MB)
-            .max(1)
-            .saturating_mul(1 << 20),
-        has_workers: config
-            .flag(&key("generic-application-history.save-non-am-container-meta-info"))?
-            != Some(false),
+        outbox_bytes: u64::from(positive_or(config, "creel.history.outbox-mb", DEFAULT_OUTBOX_MB)?)
+            << 20,
+        has_workers,
     };
     Ok((((is_served && is_published) || has_collector).then_some(publishing), has_collector))
 }

@@ -8,6 +8,7 @@ use creel_node_core::{MemoryPolicy, Settings};
 use creel_rm_core::AccessPolicy;
 
 use crate::audit::{self, Role};
+use crate::availability::{Addresses, Port};
 use crate::labels::{self, LabelProvider};
 use crate::{Endpoint, GroupSettings, RpcSettings, access, parse_ratio, positive, resources};
 
@@ -43,7 +44,9 @@ pub struct NodeSettings {
     pub web: Endpoint,
     /// Present if the service is listed.
     pub shuffle: Option<Endpoint>,
-    pub tracker: Endpoint,
+    pub tracker: Addresses,
+    /// Present if containers outlive the daemon.
+    pub recovery: Option<NodeRecovery>,
     /// How long the node goes on without its ResourceManager. `None` is for ever.
     pub patience: Option<Duration>,
     pub retry_interval: Duration,
@@ -65,6 +68,31 @@ pub struct NodeSettings {
 
 fn key(name: &str) -> String {
     format!("yarn.nodemanager.{name}")
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeRecovery {
+    pub file: PathBuf,
+    /// Something will start the daemon again, so even a clean stop leaves the containers running.
+    pub is_supervised: bool,
+}
+
+fn read_recovery(config: &Config, address: &Endpoint) -> Result<Option<NodeRecovery>, ConfigError> {
+    let folder = match config.get::<String>(&key("recovery.dir"))? {
+        Some(folder) => PathBuf::from(folder.trim_start_matches("file://")),
+        None => Path::new(&config.require::<String>("hadoop.tmp.dir")?).join("yarn-nm-recovery"),
+    };
+    let is_supervised = config.flag(&key("recovery.supervised"))? == Some(true);
+    if config.flag(&key("recovery.enabled"))? != Some(true) {
+        return Ok(None);
+    }
+    if address.port == 0 {
+        return Err(config.error(
+            &key("recovery.enabled"),
+            format!("a node is known by its port, so this needs a fixed one in {}", key("address")),
+        ));
+    }
+    Ok(Some(NodeRecovery { file: folder.join("nodemanager.db"), is_supervised }))
 }
 
 impl NodeSettings {
@@ -112,13 +140,9 @@ impl NodeSettings {
             user: config.environment().user().to_owned(),
             web: Endpoint::read(config, &key("webapp.address"), 8042, bind_host.as_ref())?,
             shuffle: read_shuffle(config, &address)?,
+            recovery: read_recovery(config, &address)?,
             address,
-            tracker: Endpoint::read(
-                config,
-                "yarn.resourcemanager.resource-tracker.address",
-                8031,
-                None,
-            )?,
+            tracker: Port::TRACKER.read_all(config)?,
             patience: duration(for_connecting("max-wait.ms")?),
             retry_interval: duration(for_connecting("retry-interval.ms")?).unwrap_or_default(),
             local_folders: read_folders(config, &key("local-dirs"))?,

@@ -68,6 +68,11 @@ impl Reloader {
         })
     }
 
+    /// For a standby that takes over: queues, labels and lists may have changed since its start.
+    pub fn everything(&self) -> Result<RmSettings, ConfigError> {
+        RmSettings::read(&RmSettings::load(&self.folder, self.environment.clone())?)
+    }
+
     /// The queue file, as a document to edit.
     pub fn queue_file(&self) -> Reloaded<QueueDocument> {
         self.read(|config| QueueDocument::read(config, QUEUE_FILE.as_ref(), 1))

@@ -8,6 +8,7 @@ use creel_rm_core::Settings;
 use creel_scheduler::{KEY_PREFIX, QueueTree};
 
 use crate::audit::{self, Role};
+use crate::availability::{Availability, Port, StatePlace};
 use crate::labels::{self, LabelFiles};
 use crate::queues::store::QUEUE_FILE;
 use crate::{
@@ -51,8 +52,9 @@ pub struct RmSettings {
     pub proxy_timeout: Duration,
     /// Without the queues' keys, which change while the daemon runs.
     pub shown: Arc<[ShownProperty]>,
-    /// Without it, nothing outlives the process.
-    pub state_file: Option<PathBuf>,
+    pub state: StatePlace,
+    /// Present if there are several ResourceManagers.
+    pub availability: Option<Availability>,
     pub first_epoch: u32,
     pub publishing: Option<Publishing>,
     /// Masters write the entities of timeline version 2 to its web port.
@@ -80,15 +82,16 @@ impl RmSettings {
         let (publishing, has_collector) = history::read_publishing(config)?;
         let core = Settings { keeps_history: publishing.is_some(), ..read_core(config)? };
         let bind_host = config.get("yarn.resourcemanager.bind-host")?;
-        let endpoint = |name, port| {
-            Endpoint::read(
-                config,
-                &format!("yarn.resourcemanager.{name}"),
-                port,
-                bind_host.as_ref(),
-            )
-        };
+        let (state, availability) = (StatePlace::read(config)?, Availability::read(config)?);
+        let own_id = availability.as_ref().map(|own| &*own.id);
+        let endpoint = |port: Port| port.read(config, own_id, bind_host.as_ref());
         let queue_store = QueueStore::read(config)?;
+        if availability.is_some() && matches!(queue_store, QueueStore::Folder(_)) {
+            config.warn(
+                STORE_KEY,
+                "edits of queues survive a failover only if the ResourceManagers share that folder",
+            );
+        }
         let queues = queues::read_tree(config, &core.rules)?;
         queues::doubts::warn(config, &queues, &core);
         let needs_groups = core.access.is_enforced || !queues.policy().mapping.rules.is_empty();
@@ -118,13 +121,14 @@ impl RmSettings {
             has_collector,
             core,
             rpc: RpcSettings::read(config)?,
-            client: endpoint("address", 8032)?,
-            scheduler: endpoint("scheduler.address", 8030)?,
-            tracker: endpoint("resource-tracker.address", 8031)?,
-            admin: endpoint("admin.address", 8033)?,
-            web: endpoint("webapp.address", 8088)?,
+            client: endpoint(Port::CLIENT)?,
+            scheduler: endpoint(Port::SCHEDULER)?,
+            tracker: endpoint(Port::TRACKER)?,
+            admin: endpoint(Port::ADMIN)?,
+            web: endpoint(Port::WEB)?,
             proxy_timeout: positive(config, "yarn.resourcemanager.proxy.connection.timeout")?,
-            state_file: read_state_file(config)?,
+            state,
+            availability,
             first_epoch: config.get::<u16>("yarn.resourcemanager.epoch")?.unwrap_or(0).into(),
         })
     }
@@ -132,6 +136,8 @@ impl RmSettings {
 
 fn read_core(config: &Config) -> Result<Settings, ConfigError> {
     let default_max_attempts = positive(config, "yarn.resourcemanager.am.max-attempts")?;
+    let wait =
+        config.require("yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms")?;
     let global_max_attempts =
         config.get("yarn.resourcemanager.am.global.max-attempts")?.filter(|limit| *limit > 0);
     Ok(Settings {
@@ -143,8 +149,10 @@ fn read_core(config: &Config) -> Result<Settings, ConfigError> {
             "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms",
         )?,
         missed_heartbeats: positive(config, "yarn.scheduler.skip.node.multiplier")?,
-        nodes_join_within: config
-            .require("yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms")?,
+        nodes_join_within: wait,
+        recovery_wait: wait,
+        keeps_work: config.flag("yarn.resourcemanager.work-preserving-recovery.enabled")?
+            != Some(false),
         default_max_attempts,
         global_max_attempts: global_max_attempts.unwrap_or(default_max_attempts),
         max_priority: config.require(MAX_PRIORITY)?,
@@ -163,15 +171,6 @@ fn read_core(config: &Config) -> Result<Settings, ConfigError> {
         max_diagnostics_bytes: positive::<usize>(config, "yarn.app.attempt.diagnostics.limit.kc")?
             * 1024,
     })
-}
-
-fn read_state_file(config: &Config) -> Result<Option<PathBuf>, ConfigError> {
-    const RECOVERY: &str = "yarn.resourcemanager.recovery.enabled";
-    if config.flag(RECOVERY)? != Some(true) {
-        return Ok(None);
-    }
-    config.warn(RECOVERY, "applications survive a restart, but their running containers do not: each starts a new attempt");
-    Ok(Some(read_state_folder(config)?.join("resourcemanager.db")))
 }
 
 pub(crate) fn read_state_folder(config: &Config) -> Result<PathBuf, ConfigError> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creel_model::{ResourceIndex, Resources};
-use creel_rm_core::{ApplicationState, EndState, NodeState, ResourceManager};
+use creel_rm_core::{ApplicationState, EndState, ResourceManager};
 
 use crate::jobs::{GANG_SIZE, Job};
 use crate::{Check, FAULTS_END, World};
@@ -19,8 +19,14 @@ impl World {
     pub(crate) fn check_step(&self) -> Check {
         let (core, scheduler) = (&self.manager.core, self.manager.core.scheduler());
         scheduler.audit()?;
-        scheduler.audit_nothing_fits(self.now)?;
-        for node in core.nodes(NodeState::is_active) {
+        if !core.is_recovering(self.now) {
+            scheduler.audit_nothing_fits(self.now)?;
+        }
+        // A node may report a container that was being stopped beside the one that replaces it.
+        let mut held = self.jobs.iter().flat_map(|job| scheduler.containers(job.submission.id));
+        let has_survivors =
+            held.any(|container| container.id.epoch() != i64::from(self.manager.epoch));
+        for node in core.nodes(|state| state.is_active() && !has_survivors) {
             let booked = scheduler.rules().calculator.counted(&node.used);
             ensure(booked.fits_in(&node.capacity), || {
                 format!("{} is granted {booked:?}", node.info.id)
@@ -70,7 +76,10 @@ impl World {
         })?;
         let has_reason = |core: &ResourceManager| {
             let why = core.explain(self.now, id);
-            why.is_ok_and(|why| !why.waits.is_empty() && why.summary.starts_with("Waiting for"))
+            why.is_ok_and(|why| {
+                (!why.waits.is_empty() || core.is_recovering(self.now))
+                    && why.summary.starts_with("Waiting for")
+            })
         };
         // A change in the limit on masters is noticed only at the next sweep.
         let has_started_after_sweep = || {

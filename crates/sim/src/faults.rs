@@ -15,7 +15,15 @@ impl World {
         let index = self.rng.usize(..self.nodes.len());
         let until = (self.now + Duration::from_millis(self.rng.u64(..15_000))).min(FAULTS_END);
         let node = &mut self.nodes[index];
-        let fault = match self.rng.u8(..10) {
+        let fault = match self.rng.u8(..13) {
+            10 => {
+                self.fail_over();
+                "failovers"
+            }
+            11 | 12 => {
+                node.restart();
+                "restarts of nodes"
+            }
             0 => {
                 self.restart_manager();
                 "restarts of the ResourceManager"

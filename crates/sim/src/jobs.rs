@@ -12,6 +12,7 @@ use creel_rm_core::{
 };
 use creel_scheduler::{Ask, Place};
 
+use crate::echoes::Echo;
 use crate::{Check, Event, World};
 
 pub(crate) const GANG_SIZE: u32 = 2;
@@ -67,6 +68,8 @@ impl Job {
 #[derive(Debug)]
 pub(crate) struct Master {
     pub(crate) container: Option<ContainerId>,
+    /// Of the ResourceManager that it last called.
+    pub(crate) epoch: Option<u32>,
     is_registered: bool,
     response_id: i32,
     held: BTreeSet<ContainerId>,
@@ -79,12 +82,19 @@ impl Master {
     pub(crate) fn new(container: Option<ContainerId>) -> Self {
         Self {
             container,
+            epoch: None,
             is_registered: false,
             response_id: 0,
             held: BTreeSet::new(),
             releases: Vec::new(),
             unanswered: None,
         }
+    }
+
+    fn start_afresh(&mut self) {
+        (self.is_registered, self.response_id) = (false, 0);
+        self.releases
+            .extend(self.unanswered.take().into_iter().flat_map(|request| request.releases));
     }
 }
 
@@ -141,6 +151,11 @@ impl World {
                     self.after(1..2000, Event::Exit { node, container, code: 0 });
                 }
             }
+            Err(RmError::NotRegistered(_)) if self.masters[&attempt].is_registered => {
+                self.masters.entry(attempt).and_modify(Master::start_afresh);
+                self.count("masters that outlived their ResourceManager");
+                self.after(1..100, Event::Master(attempt));
+            }
             Err(refusal) => return Err(format!("{attempt} behaved, and was refused: {refusal}")),
         }
         Ok(())
@@ -152,11 +167,12 @@ impl World {
         let index = attempt.application.number.unsigned_abs() as usize;
         let (job, core) = (&self.jobs[index], &mut self.manager.core);
         let Some(master) = self.masters.get_mut(&attempt) else { return Ok(true) };
+        master.epoch = Some(self.manager.epoch);
         if !master.is_registered {
             let inherited =
                 core.register_master(self.now, attempt, MasterAddress::default(), None)?.inherited;
-            (master.is_registered, master.held) =
-                (!is_reply_lost, inherited.iter().map(|container| container.id).collect());
+            master.is_registered = !is_reply_lost;
+            master.held.extend(inherited.iter().map(|container| container.id));
             if !inherited.is_empty() {
                 self.count("inheritances");
             }
@@ -170,17 +186,25 @@ impl World {
             };
             return Ok(core.finish_master(self.now, attempt, finish)? == Durability::Stored);
         }
+        // As real masters do after a timeout, since a new ResourceManager cannot know of these.
+        let is_lost = |id: &&ContainerId| {
+            id.epoch() != i64::from(self.manager.epoch)
+                && self.nodes.iter().all(|node| node.core.container(**id).is_none())
+        };
+        master.releases.extend(master.held.iter().filter(is_lost));
         let request = master.unanswered.get_or_insert_with(|| AllocateRequest {
             response_id: master.response_id,
             asks: job.asks(master.held.len()),
             releases: std::mem::take(&mut master.releases),
             ..Default::default()
         });
+        let request = request.clone();
         let reply = core.allocate(self.now, attempt, request.clone())?;
         if !is_reply_lost {
             (master.response_id, master.unanswered) = (reply.response_id, None);
             self.take_reply(attempt, index, &reply);
         }
+        self.maybe_echo(|| Echo::Allocate(attempt, request));
         Ok(false)
     }
 
@@ -189,6 +213,7 @@ impl World {
             // A container that is neither started nor released has to expire.
             let is_refused = !self.mishap("unstarted containers", 25)
                 && self.start_container(container).is_err();
+            self.maybe_echo(|| Echo::Start(container.clone()));
             let Some(master) = self.masters.get_mut(&attempt) else { return };
             master.held.insert(container.id);
             master.releases.extend(is_refused.then_some(container.id));

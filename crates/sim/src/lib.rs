@@ -1,10 +1,12 @@
 //! The real cores on a virtual clock, with seeded faults. A seed reproduces a run exactly.
 //!
-//! A run has two halves. In the first, messages are lost, writes fail, and masters, nodes and the
+//! A run has two halves. In the first, messages are lost or repeated, writes fail, and masters, nodes and the
 //! ResourceManager crash, while an operator changes queues, labels and nodes.
 //! In the second nothing goes wrong, and all work must finish.
 
 mod checks;
+mod echoes;
+mod failover;
 mod faults;
 mod jobs;
 mod manager;
@@ -50,6 +52,7 @@ enum Event {
     Exit { node: usize, container: ContainerId, code: i32 },
     Client(usize),
     Master(AttemptId),
+    Echo { epoch: u32, echo: Box<echoes::Echo> },
 }
 
 type Check = Result<(), String>;
@@ -62,6 +65,7 @@ struct World {
     scheduled: u64,
     plan: plan::Plan,
     manager: manager::Manager,
+    deposed: Option<failover::Deposed>,
     nodes: Vec<nodes::SimNode>,
     jobs: Vec<jobs::Job>,
     masters: BTreeMap<AttemptId, jobs::Master>,
@@ -82,7 +86,9 @@ impl World {
         while let Some(((at, _), event)) = self.agenda.pop_first() {
             self.now = at;
             self.summary.steps += 1;
-            self.handle(&event)?;
+            if !self.try_old_leader(&event)? {
+                self.handle(&event)?;
+            }
             self.advance_manager()?;
             self.check_step()?;
             if matches!(event, Event::Tick) && self.now > FAULTS_END {
@@ -104,6 +110,7 @@ impl World {
             Event::Heartbeat(node) => self.heartbeat(node),
             Event::Fetched { node, life, slot } => self.finish_fetch(node, life, slot),
             Event::Exit { node, container, code } => self.exit(node, container, code),
+            Event::Echo { epoch, ref echo } => self.hear_echo(epoch, (**echo).clone()),
             Event::Client(job) => self.client_step(job),
             Event::Master(attempt) => self.master_step(attempt)?,
         }

@@ -1,13 +1,10 @@
 //! The ResourceManager's shell: a store that can fail and lose what is in flight, and the launcher.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use creel_model::{ApplicationId, AttemptId, Timestamp};
-use creel_rm_core::{
-    ApplicationRecord, AttemptRecord, Commit, Effect, Labels, MasterLaunch, ResourceManager,
-    Settings, Write,
-};
+use creel_model::Timestamp;
+use creel_rm_core::{Commit, Effect, Labels, MasterLaunch, Records, ResourceManager, Settings};
 use creel_scheduler::QueueTree;
 
 use crate::jobs::Master;
@@ -21,9 +18,8 @@ pub(crate) struct Manager {
     /// These two are in the site's files, from which a restart reads them.
     pub(crate) tree: Arc<QueueTree>,
     pub(crate) labels: Labels,
-    in_flight: VecDeque<Commit>,
-    applications: BTreeMap<ApplicationId, ApplicationRecord>,
-    attempts: BTreeMap<AttemptId, AttemptRecord>,
+    pub(crate) in_flight: VecDeque<Commit>,
+    pub(crate) records: Records,
 }
 
 impl Manager {
@@ -37,24 +33,13 @@ impl Manager {
             tree,
             labels,
             in_flight: VecDeque::new(),
-            applications: BTreeMap::new(),
-            attempts: BTreeMap::new(),
+            records: Records::default(),
         }
     }
 
-    fn store(&mut self, commit: Commit) {
+    pub(crate) fn store(&mut self, commit: Commit) {
         for write in commit.writes {
-            match write {
-                Write::Application(record) => {
-                    drop(self.applications.insert(record.submission.id, record))
-                }
-                Write::Attempt(record) => drop(self.attempts.insert(record.id, record)),
-                Write::RemoveAttempt(id) => drop(self.attempts.remove(&id)),
-                Write::RemoveApplication(id) => {
-                    self.applications.remove(&id);
-                    self.attempts.retain(|attempt, _| attempt.application != id);
-                }
-            }
+            self.records.apply(write);
         }
     }
 }
@@ -84,6 +69,9 @@ impl World {
     }
 
     pub(crate) fn commit_next(&mut self) {
+        if !self.manager.in_flight.is_empty() && self.mishap("crashes at a write", 40) {
+            return drop(self.restart_manager());
+        }
         let Some(commit) = self.manager.in_flight.pop_front() else { return };
         let id = commit.id;
         let outcome = if self.mishap("failed writes", 12) {
@@ -97,7 +85,13 @@ impl World {
 
     fn launch_master(&mut self, launch: &MasterLaunch) -> Check {
         let attempt = launch.container.id.attempt;
-        if !self.manager.attempts.contains_key(&attempt) {
+        if self
+            .manager
+            .records
+            .attempts
+            .get(&attempt)
+            .is_none_or(|stored| stored.master.as_ref() != Some(&launch.container))
+        {
             return Err(format!("{attempt} is launched before it is stored"));
         }
         match self.start_container(&launch.container) {
@@ -108,27 +102,5 @@ impl World {
             Err(why) => self.manager.core.on_launch_failed(self.now, attempt, &why),
         }
         Ok(())
-    }
-
-    /// Some of the writes in flight reach the disk without anyone learning of it.
-    pub(crate) fn restart_manager(&mut self) {
-        let manager = &mut self.manager;
-        let survivors = self.rng.usize(..=manager.in_flight.len());
-        for commit in std::mem::take(&mut manager.in_flight).into_iter().take(survivors) {
-            manager.store(commit);
-        }
-        manager.epoch += 1;
-        manager.core = ResourceManager::new(
-            self.now,
-            manager.settings.clone(),
-            Arc::clone(&manager.tree),
-            manager.epoch,
-        );
-        manager.core.set_labels(manager.labels.clone());
-        manager.core.recover(
-            self.now,
-            manager.applications.values().cloned().collect(),
-            manager.attempts.values().cloned().collect(),
-        );
     }
 }

@@ -6,14 +6,17 @@ use creel_model::{
     ContainerExit, ContainerId, ExitStatus, Name, NodeId, Ratio, Resources, Timestamp,
 };
 use creel_node_core::{
-    Assignment, ContainerView, Effect, LaunchSpec, LocalFile, MemoryPolicy, Node, Settings, Source,
-    Unpack, Visibility,
+    Assignment, ContainerView, Effect, LaunchSpec, LocalFile, Memo, MemoryPolicy, Node, Settings,
+    Source, Subject, Unpack, Visibility,
 };
 use creel_rm_core::{
     ContainerReport, Dismissal, GrantedContainer, Health, Heartbeat, HeartbeatReply, NodeInfo,
     NodeRegistration, Utilization,
 };
 
+use creel_scheduler::Survivor;
+
+use crate::echoes::Echo;
 use crate::{Check, Event, World};
 
 #[derive(Debug)]
@@ -24,16 +27,25 @@ pub(crate) struct SimNode {
     pub(crate) processes: BTreeMap<ContainerId, Resources>,
     pub(crate) cut_off_until: Timestamp,
     pub(crate) unhealthy_until: Timestamp,
+    /// What its store holds, and what supervisors have recorded.
+    memos: BTreeMap<Subject, Memo>,
+    statuses: BTreeMap<ContainerId, ExitStatus>,
     /// Counts its restarts.
     life: u32,
     /// The epoch that it registered under, and its last response id.
     session: Option<(u32, i32)>,
 }
 
-fn fresh_core(capacity: Resources) -> Node {
+fn recover_core(capacity: Resources, memos: Vec<Memo>) -> Node {
     let memory =
         MemoryPolicy { limits_physical: true, limits_virtual: false, virtual_ratio: Ratio::ONE };
-    Node::new(Settings { capacity, cache_bytes: 3, memory })
+    Node::recover(Settings { capacity, cache_bytes: 3, memory }, memos)
+}
+
+fn survivor(view: ContainerView) -> Option<Survivor> {
+    let is_live = view.exit().is_none();
+    let Assignment { id, size, priority, request_id, granted_at, .. } = view.assignment;
+    is_live.then_some(Survivor { id, size, priority, request_id, granted_at })
 }
 
 fn report(view: &ContainerView) -> ContainerReport {
@@ -48,7 +60,9 @@ impl SimNode {
     pub(crate) fn new(index: usize, capacity: Resources) -> Self {
         Self {
             id: NodeId { host: Self::host(index), port: 1 },
-            core: fresh_core(capacity),
+            core: recover_core(capacity, Vec::new()),
+            memos: BTreeMap::new(),
+            statuses: BTreeMap::new(),
             processes: BTreeMap::new(),
             cut_off_until: Timestamp(0),
             unhealthy_until: Timestamp(0),
@@ -57,10 +71,29 @@ impl SimNode {
         }
     }
 
-    /// Its supervisors end their containers when the daemon goes.
+    pub(crate) fn epoch(&self) -> Option<u32> {
+        self.session.map(|(epoch, _)| epoch)
+    }
+
+    fn flush(&mut self) {
+        for subject in self.core.take_changes() {
+            match self.core.memo(subject) {
+                Some(memo) => self.memos.insert(subject, memo),
+                None => self.memos.remove(&subject),
+            };
+        }
+    }
+
+    /// The machine goes, with its processes. Its disk stays.
     pub(crate) fn crash(&mut self) {
-        self.core = fresh_core(self.core.capacity().clone());
         self.processes.clear();
+        self.restart();
+    }
+
+    /// Only the daemon goes, with whatever it had not flushed.
+    pub(crate) fn restart(&mut self) {
+        self.core =
+            recover_core(self.core.capacity().clone(), self.memos.values().cloned().collect());
         self.life += 1;
         self.session = None;
     }
@@ -90,6 +123,9 @@ impl World {
         let is_reply_lost = self.mishap("lost heartbeat replies", 10);
         let (node, manager) = (&mut self.nodes[index], &mut self.manager);
         node.core.tidy(self.now);
+        if self.rng.bool() {
+            node.flush();
+        }
         let health = Health { is_healthy: self.now >= node.unhealthy_until, ..Default::default() };
         let Some((epoch, response_id)) = node.session else {
             let registration = NodeRegistration {
@@ -103,6 +139,7 @@ impl World {
                 capacity: node.core.capacity().clone(),
                 health,
                 containers: node.core.containers().map(|view| report(&view)).collect(),
+                survivors: node.core.containers().filter_map(survivor).collect(),
                 applications: node.core.applications().map(|(id, _)| id).collect(),
             };
             if manager.core.register_node(self.now, registration).is_ok() && !is_reply_lost {
@@ -118,7 +155,7 @@ impl World {
             utilization: Utilization::default(),
             containers: containers.clone(),
         };
-        match manager.core.heartbeat(self.now, beat) {
+        match manager.core.heartbeat(self.now, beat.clone()) {
             _ if is_reply_lost => {}
             Ok(reply) => {
                 node.session = Some((epoch, reply.response_id));
@@ -130,6 +167,7 @@ impl World {
                 self.count("decommissioned nodes");
             }
         }
+        self.maybe_echo(|| Echo::Heartbeat(beat));
     }
 
     /// As `startContainers` would, tokens and all.
@@ -165,11 +203,15 @@ impl World {
             request_id: container.request_id,
             partition: container.partition.clone(),
             granted_at: container.granted_at,
-            expires_at: self.now + self.manager.settings.grant_expiry,
+            expires_at: container.granted_at + self.manager.settings.grant_expiry,
         };
-        node.core
-            .start(self.now, assignment, LaunchSpec { files: files.into(), ..Default::default() })
-            .map_err(|why| why.to_string())
+        let outcome = node.core.start(
+            self.now,
+            assignment,
+            LaunchSpec { files: files.into(), ..Default::default() },
+        );
+        node.flush();
+        outcome.map_err(|why| why.to_string())
     }
 
     pub(crate) fn finish_fetch(&mut self, index: usize, life: u32, slot: u64) {
@@ -183,6 +225,7 @@ impl World {
     pub(crate) fn exit(&mut self, index: usize, container: ContainerId, code: i32) {
         let node = &mut self.nodes[index];
         if node.processes.remove(&container).is_some() {
+            node.statuses.insert(container, ExitStatus(code));
             node.core.on_exit(container, ContainerExit::new(ExitStatus(code), ""));
         }
     }
@@ -199,6 +242,11 @@ impl World {
                     spec,
                     links,
                 } => {
+                    self.nodes[node].flush();
+                    if self.mishap("crashes of nodes at a write", 60) {
+                        self.nodes[node].restart();
+                        return self.carry_out_node_effects(node);
+                    }
                     if !self.ever_launched.insert(container) || links.len() != spec.files.len() {
                         return Err(format!("{container} is launched twice, or without its files"));
                     }
@@ -210,6 +258,13 @@ impl World {
                     {
                         let code = self.mishap("failed tasks", 15).into();
                         self.after(100..6000, Event::Exit { node, container, code });
+                    }
+                }
+                Effect::Adopt(Assignment { id, .. }) => {
+                    let node = &mut self.nodes[node];
+                    if !node.processes.contains_key(&id) {
+                        let status = node.statuses.get(&id).copied().unwrap_or(ExitStatus::ABORTED);
+                        node.core.on_exit(id, ContainerExit::new(status, ""));
                     }
                 }
                 Effect::Stop(container) => {

@@ -52,6 +52,7 @@ pub(crate) fn world(seed: u64) -> World {
         jobs: (0..rng.i32(5..20)).map(|number| job(&mut rng, number, &leaves, has_gpus)).collect(),
         plan: Plan { shape, leaves, labels },
         masters: BTreeMap::new(),
+        deposed: None,
         ever_launched: BTreeSet::new(),
         summary: Summary::default(),
         rng,

@@ -26,7 +26,7 @@ pub struct Application {
     pub launched_at: Option<i64>,
     /// When its latest master registered.
     pub running_since: Option<i64>,
-    /// When a ResourceManager that then stopped was last alive. Containers from before it are gone.
+    /// When a ResourceManager that then stopped was last alive.
     pub interrupted_at: Option<i64>,
     pub end: Option<ApplicationEnd>,
     pub seconds: Seconds,

@@ -79,6 +79,11 @@ impl Entity {
         self.start.or_else(|| self.events.iter().map(|event| event.timestamp).min())
     }
 
+    /// Of one of the ResourceManager's own.
+    pub fn finished_at(&self) -> Option<i64> {
+        self.event("FINISHED").map(|event| event.timestamp)
+    }
+
     /// Later values win. An event is known by its time and kind, so none is kept twice.
     pub fn merge(&mut self, later: Self) {
         self.events.splice(0..0, later.events.into_iter().rev());

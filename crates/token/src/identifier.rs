@@ -76,6 +76,10 @@ impl KeyRing {
         self.0.truncate(KEYS_KEPT);
     }
 
+    pub fn oldest_first(&self) -> impl Iterator<Item = &Key> {
+        self.0.iter().rev()
+    }
+
     pub fn newest(&self) -> Option<&Key> {
         self.0.front()
     }

@@ -1,5 +1,6 @@
 //! `creel logs`: from nodes while they have the logs, and otherwise from the aggregated files.
 
+mod archives;
 mod follow;
 mod node;
 mod output;
@@ -9,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use creel_logs::{Archive, Frame, LogFile, NodeFile, Whereabouts, wanted_range};
+use creel_logs::{Content, Frame, LogFile, Whereabouts, wanted_range};
 use creel_model::{ApplicationId, AttemptId, ContainerId};
 use creel_settings::ClientSettings;
 use regex_lite::Regex;
@@ -43,7 +44,7 @@ pub struct LogsRequest {
     pub application: ApplicationId,
     pub attempt: Option<AttemptId>,
     pub container: Option<ContainerId>,
-    /// As `host:port`.
+    /// As `host_port`.
     pub node: Option<String>,
     pub owner: Option<String>,
     /// Only masters: attempts' numbers, with -1 for the latest, or none for all.
@@ -66,6 +67,9 @@ struct Log {
     /// Its node's web address, unless it is aggregated.
     address: Option<String>,
     is_running: bool,
+    /// Of a local file that is rolled: what it stays through renames, and how much of it is aggregated.
+    identity: Option<String>,
+    uploaded: Option<u64>,
 }
 
 type Key = (ContainerId, String);
@@ -73,6 +77,20 @@ type Key = (ContainerId, String);
 impl Log {
     fn key(&self) -> Key {
         (self.container, self.file.name.clone())
+    }
+}
+
+/// Says of each local file how much is aggregated. Where its node has not said, it is all or nothing.
+fn relate(local: &mut [Log], archived: &[Log]) {
+    let mut totals = BTreeMap::<Key, u64>::new();
+    for part in archived {
+        *totals.entry(part.key()).or_default() += part.file.bytes;
+    }
+    for log in local {
+        let is_copy = totals.get(&log.key()) == Some(&log.file.bytes);
+        // The aggregated files may be out of this machine's reach.
+        log.uploaded =
+            log.uploaded.filter(|_| !archived.is_empty()).or(is_copy.then_some(log.file.bytes));
     }
 }
 
@@ -87,15 +105,12 @@ pub async fn logs(settings: &ClientSettings, request: &LogsRequest) -> Result<()
     if request.task == Task::Follow {
         return follow::follow(search, whereto).await;
     }
-    let (local, mut missed) = search.local_logs(&whereto.containers).await;
-    // What nodes still have is shown even if the aggregated files cannot be read.
-    let (archived, unread) = match search.archived_logs(&whereto) {
-        Ok(archived) => (archived, Ok(())),
-        Err(why) => (Vec::new(), Err(why)),
-    };
-    let on_nodes: BTreeSet<Key> = local.iter().map(Log::key).collect();
-    let all: Vec<&Log> =
-        local.iter().chain(archived.iter().filter(|log| !on_nodes.contains(&log.key()))).collect();
+    let (mut local, mut missed) = search.local_logs(&whereto.containers).await;
+    // The rest is shown even if some aggregated files cannot be read.
+    let (archived, unread) = search.archived_logs(&whereto);
+    relate(&mut local, &archived);
+    local.retain(|log| log.uploaded != Some(log.file.bytes));
+    let all: Vec<&Log> = archived.iter().chain(&local).collect();
     let mut output = Output::new(request.folder.clone());
     match request.task {
         _ if all.is_empty() => {}
@@ -137,94 +152,68 @@ fn check_size(request: &LogsRequest, logs: &[&Log]) -> Result<(), LogsError> {
     }
 }
 
-/// Returns the containers whose nodes failed.
+fn print_part(
+    output: &mut Output,
+    log: &Log,
+    content: &mut Content<'_, '_>,
+    size: i64,
+) -> io::Result<()> {
+    let frame = Frame {
+        container: log.container,
+        node: &log.node,
+        file: &log.file,
+        whereabouts: Whereabouts::Aggregated,
+    };
+    let mut sink = output.sink(log)?;
+    sink.write_all(frame.header().as_bytes())?;
+    content.copy(wanted_range(log.file.bytes, size), &mut sink)?;
+    sink.write_all(frame.footer().as_bytes())
+}
+
+/// What is aggregated comes first, since it is older. Returns the containers whose nodes failed.
 async fn print(
     search: &Search<'_>,
     whereto: &Whereto,
     local: &[Log],
     output: &mut Output,
 ) -> Result<BTreeMap<ContainerId, RestError>, LogsError> {
-    let (mut printed, mut missed, size) = (BTreeSet::new(), BTreeMap::new(), search.request.size);
+    let (size, earlier) = (search.request.size, search.archives(whereto).unwrap_or_default());
+    let mut damage =
+        search.visit(whereto, &earlier, |log, content| print_part(output, &log, content, size));
+    let (mut missed, mut gone) = (BTreeMap::new(), BTreeSet::new());
     for log in local {
         match node::Download::open(&search.manager, log, size).await {
             Ok(mut download) => {
                 let whereabouts =
                     if log.is_running { Whereabouts::Running } else { Whereabouts::Local };
-                let file = LogFile { bytes: download.file_bytes, ..log.file.clone() };
+                let start =
+                    log.uploaded.filter(|_| size == i64::MAX).unwrap_or(0).min(download.file_bytes);
+                let file = LogFile { bytes: download.file_bytes - start, ..log.file.clone() };
                 let frame =
                     Frame { container: log.container, node: &log.node, file: &file, whereabouts };
                 let mut sink = output.sink(log)?;
                 sink.write_all(frame.header().as_bytes())?;
-                download.copy(0, &mut sink).await?;
+                download.copy(start, &mut sink).await?;
                 sink.write_all(frame.footer().as_bytes())?;
-                printed.insert(log.key());
             }
-            Err(why) => drop(missed.insert(log.container, why)),
+            Err(why) => {
+                gone.insert(log.key());
+                missed.insert(log.container, why);
+            }
         }
     }
-    // Afterwards, since a node may have uploaded and removed a log since it was listed.
-    search.visit_archives(whereto, |log, content| {
-        if printed.contains(&log.key()) {
-            return Ok(());
-        }
-        missed.remove(&log.container);
-        let frame = Frame {
-            container: log.container,
-            node: &log.node,
-            file: &log.file,
-            whereabouts: Whereabouts::Aggregated,
-        };
-        let mut sink = output.sink(&log)?;
-        sink.write_all(frame.header().as_bytes())?;
-        content.copy(wanted_range(log.file.bytes, size), &mut sink)?;
-        sink.write_all(frame.footer().as_bytes())
-    })?;
-    Ok(missed)
-}
-
-impl Search<'_> {
-    fn visit_archives(
-        &self,
-        whereto: &Whereto,
-        mut visit: impl FnMut(Log, &mut creel_logs::Content<'_, '_>) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let owner = self.request.owner.as_deref().or(whereto.owner.as_deref());
-        let files: Vec<NodeFile> = self
-            .settings
-            .logs
-            .as_ref()
-            .map(|layout| layout.files(owner, self.request.application))
-            .transpose()?
-            .unwrap_or_default();
-        for archive in files
-            .iter()
-            .filter(|archive| self.request.node.as_ref().is_none_or(|node| *node == archive.node))
-        {
-            Archive(archive).visit(|container, file, content| {
-                if !self.wants(whereto, container) || !self.wants_name(&file.name) {
-                    return Ok(());
-                }
-                visit(
-                    Log {
-                        container,
-                        node: archive.node.replace(':', "_"),
-                        file: file.clone(),
-                        address: None,
-                        is_running: false,
-                    },
-                    content,
-                )
-            })?;
-        }
-        Ok(())
+    // A node may have uploaded and removed a log since it was listed.
+    if !gone.is_empty() {
+        let mut later = search.archives(whereto)?;
+        later.retain(|file| earlier.iter().all(|own| own.path != file.path));
+        damage = damage.and(search.visit(whereto, &later, |log, content| {
+            if !gone.contains(&log.key()) {
+                return Ok(());
+            }
+            missed.remove(&log.container);
+            print_part(output, &log, content, size)
+        }));
     }
-
-    fn archived_logs(&self, whereto: &Whereto) -> io::Result<Vec<Log>> {
-        let mut found = Vec::new();
-        self.visit_archives(whereto, |log, _| {
-            found.push(log);
-            Ok(())
-        })?;
-        Ok(found)
-    }
+    output.flush()?;
+    Ok(damage.map(|()| missed)?)
 }

@@ -31,6 +31,10 @@ pub(super) async fn list(
         Vec::as_slice,
     );
     let describe = |place: &Value, file: &Value| {
+        let (identity, uploaded) = (
+            file["creelIdentity"].as_str().map(str::to_owned),
+            file["creelUploadedBytes"].as_u64(),
+        );
         let file = LogFile {
             name: file["fileName"].as_str()?.to_owned(),
             bytes: file["fileSize"]
@@ -41,7 +45,15 @@ pub(super) async fn list(
         };
         let (node, address) =
             (place["nodeId"].as_str()?.to_owned(), Some(placement.address.clone()));
-        Some(Log { container, node, file, address, is_running: placement.is_running })
+        Some(Log {
+            container,
+            node,
+            file,
+            address,
+            is_running: placement.is_running,
+            identity,
+            uploaded,
+        })
     };
     let local = places.iter().filter(|place| place["logAggregationType"] == "LOCAL");
     Ok(local

@@ -58,7 +58,7 @@ fn is_denial(error: &RestError) -> bool {
 impl<'a> Search<'a> {
     pub(super) fn new(settings: &'a ClientSettings, request: &'a LogsRequest) -> Self {
         let history = settings.has_history.then(|| Rest::new(&settings.history, &settings.user));
-        Self { settings, request, manager: Rest::new(&settings.web, &settings.user), history }
+        Self { settings, request, manager: Rest::among(&settings.web, &settings.user), history }
     }
 
     /// Ended containers are known only to history and their nodes. A thorough search asks those.
@@ -86,7 +86,7 @@ impl<'a> Search<'a> {
             self.history = None;
         }
         let is_all_there = is_aggregated
-            || (whereto.silence.is_some() && !self.archived_logs(&whereto)?.is_empty());
+            || (whereto.silence.is_some() && !self.archived_logs(&whereto).0.is_empty());
         if is_all_there {
             whereto.containers.clear();
         } else if is_thorough {
@@ -212,13 +212,19 @@ impl<'a> Search<'a> {
         }
         logs.retain(|log| {
             self.wants_name(&log.file.name)
-                && self.request.node.as_ref().is_none_or(|node| *node == log.node)
+                && self.request.node.as_ref().is_none_or(|node| *node == log.node.replace(':', "_"))
         });
         (logs, missed)
     }
 
     pub(super) fn explain_absence(&self, whereto: &Whereto) -> String {
         let id = self.request.application;
+        if self.request.masters.is_some()
+            && !whereto.masters.is_empty()
+            && whereto.masters.values().all(Option::is_none)
+        {
+            return format!("the master of {id} has had no container, so -am finds nothing");
+        }
         let elsewhere = self.settings.logs.as_ref().map_or_else(
             || {
                 "and none are aggregated to a mounted folder (yarn.log-aggregation-enable)"

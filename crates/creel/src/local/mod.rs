@@ -99,8 +99,10 @@ impl LocalCluster {
         }
         let mut config = site.load(RmSettings::load)?;
         // Only here: a Java client that saw it would need the timeline client's jars.
-        config.set("yarn.timeline-service.enabled", Some(&shape.has_history.to_string()));
-        let server = creel_rm::Server::open(RmSettings::read(&config)?)?;
+        for key in ["yarn.timeline-service.enabled", "yarn.system-metrics-publisher.enabled"] {
+            config.set(key, Some(&shape.has_history.to_string()));
+        }
+        let server = creel_rm::Server::open(RmSettings::read(&config)?).await?;
         if temporary.is_none() {
             report_queue_warnings(&config);
         }

@@ -146,7 +146,6 @@ impl Site {
             ("yarn.nodemanager.env-whitelist", INHERITED),
             ("yarn.timeline-service.address", &history),
             ("yarn.timeline-service.webapp.address", &history_web),
-            ("yarn.system-metrics-publisher.enabled", &has_history),
             ("yarn.log-aggregation-enable", &has_history),
             ("yarn.nodemanager.remote-app-log-dir", &self.path("aggregated-logs")),
             // The plain files are handy on one machine.

@@ -15,7 +15,8 @@ use crate::hadoop::{class_path, java_home, succeed};
 
 /// Fields that Creel adds have this number or a higher one, and messages whose names say so.
 const FIRST_OWN_FIELD: i32 = 1000;
-const CLASSES: [&str; 17] = [
+const CLASSES: [&str; 18] = [
+    "ha.proto.HAServiceProtocolProtos",
     "ipc.protobuf.RpcHeaderProtos",
     "ipc.protobuf.IpcConnectionContextProtos",
     "ipc.protobuf.ProtobufRpcEngine2Protos",
@@ -154,7 +155,7 @@ fn compare_field(
 #[test]
 fn every_message_field_and_method_is_hadoops() {
     let (ours, hadoops) = (Schema::decode(creel_proto::DESCRIPTORS), hadoops_schema());
-    assert!(ours.messages.len() > 90 && ours.services.len() == 6);
+    assert!(ours.messages.len() > 90 && ours.services.len() == 7);
     for (name, message) in ours.messages.iter().filter(|(name, _)| !name.starts_with("creel")) {
         let originals =
             &hadoops.messages.get(name).unwrap_or_else(|| panic!("Hadoop has no {name}")).field;

@@ -53,14 +53,16 @@ pub(crate) fn class_path() -> String {
 
 /// Runs a class of Hadoop's on a configuration folder.
 pub(crate) fn java(config: &Path, class: &str) -> Command {
+    any_java(config, &format!("org.apache.hadoop.{class}"))
+}
+
+pub(crate) fn any_java(config: &Path, class: &str) -> Command {
     let mut command = with_hadoop(Command::new(java_home().join("bin/java")));
     command.env("HADOOP_CONF_DIR", config).args([
         "--add-opens=java.base/java.lang=ALL-UNNAMED",
         "-Djava.net.preferIPv4Stack=true",
         "-cp",
     ]);
-    command
-        .arg(format!("{}:{}", config.display(), class_path()))
-        .arg(format!("org.apache.hadoop.{class}"));
+    command.arg(format!("{}:{}", config.display(), class_path())).arg(class);
     command
 }

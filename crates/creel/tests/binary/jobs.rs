@@ -107,6 +107,25 @@ async fn the_yarn_command_reads_a_running_containers_log() {
     assert!(output.contains("first words"), "{output}");
 }
 
+pub(crate) const MAPREDUCE: [(&str, &str); 3] = [
+    (
+        "yarn.nodemanager.env-whitelist",
+        "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,HADOOP_CONF_DIR,HADOOP_COMMON_HOME,HADOOP_MAPRED_HOME",
+    ),
+    ("yarn.nodemanager.disk-health-checker.enable", "false"),
+    ("yarn.node-attribute.fs-store.root-dir", "file://${hadoop.tmp.dir}/attributes"),
+];
+
+pub(crate) fn write_mapreduce_files(site: &Site) {
+    let mapreduce = [
+        ("mapreduce.framework.name", "yarn"),
+        ("mapreduce.jobhistory.address", ""),
+        ("yarn.app.mapreduce.am.staging-dir", "${hadoop.tmp.dir}/staging"),
+    ];
+    site.write("mapred-site.xml", creel_config::to_xml(mapreduce));
+    site.write("log4j.properties", LOG_WARNINGS);
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Stock {
     Neither,
@@ -120,23 +139,9 @@ async fn mapreduce(
     extra: &[(&str, &str)],
     job_options: &[&str],
 ) -> (Site, ApplicationId) {
-    let usual = [
-        (
-            "yarn.nodemanager.env-whitelist",
-            "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,HADOOP_CONF_DIR,HADOOP_COMMON_HOME,HADOOP_MAPRED_HOME",
-        ),
-        ("yarn.nodemanager.disk-health-checker.enable", "false"),
-        ("yarn.node-attribute.fs-store.root-dir", "file://${hadoop.tmp.dir}/attributes"),
-    ];
-    let mut site = Site::configure(&[&usual[..], &AGGREGATION, extra].concat());
+    let mut site = Site::configure(&[&MAPREDUCE[..], &AGGREGATION, extra].concat());
     let config = site.path("");
-    let mapreduce = [
-        ("mapreduce.framework.name", "yarn"),
-        ("mapreduce.jobhistory.address", ""),
-        ("yarn.app.mapreduce.am.staging-dir", "${hadoop.tmp.dir}/staging"),
-    ];
-    site.write("mapred-site.xml", creel_config::to_xml(mapreduce));
-    site.write("log4j.properties", LOG_WARNINGS);
+    write_mapreduce_files(&site);
     for (daemon, role, class) in [
         (Stock::ResourceManager, "resourcemanager", "ResourceManager"),
         (Stock::Node, "nodemanager", "NodeManager"),

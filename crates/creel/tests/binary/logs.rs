@@ -1,7 +1,7 @@
 //! Aggregated logs, and `creel logs`.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -102,19 +102,18 @@ async fn a_log_stays_until_its_upload_is_confirmed_even_across_a_crash() {
     assert!(printed.contains("precious") && printed.contains("AGGREGATED"), "{printed}");
 }
 
-#[tokio::test]
-async fn a_long_job_is_uploaded_as_it_goes_and_old_uploads_expire() {
+async fn rolling() -> (Site, Master) {
     let rolling = [
         ("yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds", "1"),
         ("yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds.min", "1"),
         ("yarn.log-aggregation.retain-seconds", "1"),
     ];
-    let mut site = Site::up(&[&AGGREGATION[..], &rolling].concat()).await;
+    let site = Site::up(&[&AGGREGATION[..], &rolling].concat()).await;
     let context = proto::LogAggregationContext {
         rolled_logs_include_pattern: Some("part.*".to_owned()),
         ..Default::default()
     };
-    let mut master = site
+    let master = site
         .master_of(
             proto::ApplicationSubmissionContext {
                 log_aggregation_context: Some(context),
@@ -123,6 +122,62 @@ async fn a_long_job_is_uploaded_as_it_goes_and_old_uploads_expire() {
             "",
         )
         .await;
+    (site, master)
+}
+
+#[tokio::test]
+async fn each_line_of_a_rotated_log_is_shown_once() {
+    let (site, mut master) = rolling().await;
+    let container = master.obtain(size(128, &[])).await;
+    let folder = site.path(&format!(
+        "logs/{}/{}",
+        master.id,
+        ContainerId::try_from(container.id.unwrap()).unwrap()
+    ));
+    master
+        .start(container.container_token, shell("seq 1 3 > <LOG_DIR>/part; sleep 600"))
+        .await
+        .unwrap();
+    eventually("upload", async || (!files_below(&site.path("remote")).is_empty()).then_some(()))
+        .await;
+    let number = |line: &str| line.parse::<u32>().ok();
+    let append = |name, text: &str| {
+        fs::File::options()
+            .append(true)
+            .create(true)
+            .open(folder.join(name))
+            .unwrap()
+            .write_all(text.as_bytes())
+            .unwrap()
+    };
+    append("part", "4\n");
+    assert_eq!(
+        logs(&site, master.id, &[]).lines().filter_map(number).collect::<Vec<_>>(),
+        [1, 2, 3, 4]
+    );
+
+    let mut follower = site
+        .daemon("logs")
+        .args([&master.id.to_string(), "-f"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut numbers = BufReader::new(follower.stdout.take().unwrap())
+        .lines()
+        .filter_map(|line| number(&line.unwrap()));
+    assert_eq!(numbers.by_ref().take(4).collect::<Vec<_>>(), [1, 2, 3, 4]);
+    fs::rename(folder.join("part"), folder.join("part.1")).unwrap();
+    append("part", "5\n");
+    assert_eq!(numbers.next(), Some(5));
+    append("part", "6\n");
+    finish(&mut master).await;
+    assert_eq!(numbers.collect::<Vec<_>>(), [6]);
+    assert!(follower.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn a_long_job_is_uploaded_as_it_goes_and_old_uploads_expire() {
+    let (mut site, mut master) = rolling().await;
     let container = master.obtain(size(128, &[])).await;
     let command = "echo closed > <LOG_DIR>/part.1; exec > <LOG_DIR>/part.2; echo open; sleep 600";
     master.start(container.container_token, shell(command)).await.unwrap();
@@ -179,6 +234,9 @@ async fn a_damaged_upload_is_named() {
     await_upload_status(&site, master.id, "SUCCEEDED").await;
     let file = files_below(&site.path("remote")).remove(0);
     let whole = fs::read(&file).unwrap();
+    let node = file.file_name().unwrap().to_str().unwrap();
+    assert!(logs(&site, master.id, &["-nodeAddress", node]).contains("\n1000\n"));
+    fs::write(file.with_file_name("sound_1"), &whole).unwrap();
 
     let mut random = fastrand::Rng::with_seed(6);
     for round in 0..60 {
@@ -191,6 +249,7 @@ async fn a_damaged_upload_is_named() {
         fs::write(&file, damaged).unwrap();
         let output = site.daemon("logs").arg(master.id.to_string()).output().unwrap();
         let why = String::from_utf8_lossy(&output.stderr);
+        assert!(String::from_utf8_lossy(&output.stdout).contains("on sound_1"));
         let is_named = output.status.code() == Some(255) && why.contains(&master.id.to_string());
         assert!(is_named || (output.status.success() && round % 3 != 0), "{round}: {why}");
     }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod administration;
+mod availability;
 mod commands;
 mod containers;
 mod descriptors;
@@ -12,10 +13,14 @@ mod jobs;
 mod logs;
 mod manager;
 mod methods;
+mod migration;
 mod monitoring;
+mod pair;
 mod postgres;
 mod preemption;
 mod publishing;
 mod queue_edits;
 mod queues;
+mod recovery;
 mod site;
+mod zookeeper;

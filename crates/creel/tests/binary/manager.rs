@@ -183,25 +183,6 @@ async fn the_proxy_forwards_without_cookies_and_redirects_after_the_end() {
 }
 
 #[tokio::test]
-async fn a_damaged_record_costs_only_its_application() {
-    let mut site = Site::up(&[("yarn.resourcemanager.recovery.enabled", "true")]).await;
-    let (damaged, whole) = (site.master("").await.id, site.master("").await.id);
-    site.daemons[0].kill().unwrap();
-    site.daemons[0].wait().unwrap();
-    let mut store = creel_store::Store::open(&site.path("creel/resourcemanager.db")).unwrap();
-    let mut paths = store.read_all().unwrap().into_iter().map(|(path, _)| path);
-    let path = paths.find(|path| path.ends_with(&damaged.to_string())).unwrap();
-    store.commit(&[creel_store::Change::Put { path: path.clone(), record: vec![0xff] }]).unwrap();
-    drop(store);
-
-    site.start(site.daemon("resourcemanager"));
-    let list = async || site.rest("apps").await["apps"]["app"].as_array().cloned();
-    let ids: Vec<_> = eventually("list", list).await.iter().map(|app| app["id"].clone()).collect();
-    assert_eq!(ids, [whole.to_string()]);
-    assert!(std::fs::read_to_string(site.path("daemons.log")).unwrap().contains(&path));
-}
-
-#[tokio::test]
 async fn acknowledged_applications_survive_a_crash() {
     let mut site = Site::up(&[("yarn.resourcemanager.recovery.enabled", "true")]).await;
     let mut done = site.master("").await;

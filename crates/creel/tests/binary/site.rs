@@ -165,9 +165,13 @@ impl Site {
 
     /// Ends a daemon with SIGKILL, and starts one of that role in its place.
     pub(crate) fn crash(&mut self, index: usize, role: &str) {
+        self.replace(index, self.daemon(role));
+    }
+
+    pub(crate) fn replace(&mut self, index: usize, command: Command) {
         self.daemons[index].kill().unwrap();
         self.daemons[index].wait().unwrap();
-        self.start(self.daemon(role));
+        self.start(command);
         self.daemons.swap_remove(index).wait().unwrap();
     }
 
@@ -338,6 +342,7 @@ impl Drop for Site {
         for mut daemon in self.daemons.drain(..).rev() {
             if matches!(daemon.try_wait(), Ok(None)) {
                 signal(&daemon, Signal::TERM);
+                signal(&daemon, Signal::CONT);
             }
             daemon.wait().unwrap();
         }
@@ -386,6 +391,14 @@ pub(crate) struct Master {
 }
 
 impl Master {
+    /// With a ResourceManager that has taken over.
+    pub(crate) async fn register_again(&mut self, site: &Site) {
+        (self.client, self.response_id) =
+            (Client::new(&site.scheduler, Identity::Token(self.token.clone())), 0);
+        let request = proto::RegisterApplicationMasterRequest::default();
+        self.client.call(proto::RegisterApplicationMaster, &request).await.unwrap();
+    }
+
     pub(crate) async fn allocate(
         &mut self,
         request: proto::AllocateRequest,

@@ -93,13 +93,10 @@ impl Inheritance {
         }
     }
 
-    /// When a container must have been gone.
+    /// When a container must have been gone. Until its application ends, it may have survived.
     fn limit_for(&self, container: &Container) -> Option<i64> {
-        let started_at = container.started_at?;
-        self.interrupted_at
-            .filter(|at| started_at <= *at)
-            .or(self.ended_at)
-            .map(|at| at.max(started_at))
+        let (started_at, ended_at) = (container.started_at?, self.ended_at?);
+        Some(self.interrupted_at.filter(|at| started_at <= *at).unwrap_or(ended_at).max(started_at))
     }
 }
 
@@ -191,7 +188,7 @@ impl Ledger {
     ) -> Outcome<()> {
         let id = application.id;
         let (inheritance, mut lost) = (Inheritance::of(application), Vec::new());
-        if inheritance.ended_at.or(inheritance.interrupted_at).is_some() {
+        if inheritance.ended_at.is_some() {
             let sql = "SELECT cluster, application, attempt, number, body FROM containers
                 WHERE cluster = ?1 AND application = ?2 AND class + 0 = ?3";
             connection.each(sql, cells![id.cluster, id.number, OPEN], |row| {

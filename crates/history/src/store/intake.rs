@@ -92,6 +92,12 @@ impl<'a> Intake<'a> {
 
     fn merge(&mut self, mut entity: Entity) -> Outcome<Verdict> {
         let (related, domain) = (std::mem::take(&mut entity.related), entity.domain.take());
+        let related: Vec<_> =
+            related.iter().flat_map(|(kind, ids)| ids.iter().map(move |id| (kind, id))).collect();
+        for (kind, id) in &related {
+            check_names(kind, id)
+                .map_err(|why| Error::Invalid(format!("a related entity: {why}")))?;
+        }
         let domain =
             domain.filter(|domain| !domain.is_empty()).unwrap_or(DEFAULT_DOMAIN.to_owned());
         let mut whole = self.load_or_start(&entity.kind, &entity.id, entity.earliest(), &domain)?;
@@ -107,15 +113,15 @@ impl<'a> Intake<'a> {
             );
             return Ok(Err((Code::AccessDenied, why)));
         }
+        // An outbox may be emptied long after another ResourceManager has taken over.
+        if is_the_managers(&entity.kind) && entity.finished_at() < whole.finished_at() {
+            entity.info.retain(|name, _| !whole.info.contains_key(name));
+        }
         whole.merge(entity);
         self.save(&whole)?;
         // A relation is shown on the entity that it names.
         let mut verdict = Ok(());
-        for (kind, id) in
-            related.iter().flat_map(|(kind, ids)| ids.iter().map(move |id| (kind, id)))
-        {
-            check_names(kind, id)
-                .map_err(|why| Error::Invalid(format!("a related entity: {why}")))?;
+        for (kind, id) in related {
             let mut other = self.load_or_start(kind, id, whole.start, &domain)?;
             if domain_of(&other) != domain || is_the_managers(kind) {
                 verdict = Err((Code::ForbiddenRelation, format!("it cannot be related to {id}")));

@@ -8,14 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creel_logs::Layout;
-use creel_model::{ApplicationId, UploadStatus};
+use creel_model::{ApplicationId, ContainerId, UploadStatus};
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use crate::agent::{Agent, State};
 pub(crate) use order::Order;
-use upload::Uploader;
+use upload::{Uploaded, Uploader};
 
 pub(crate) const UPLOADS_AT_ONCE: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -30,6 +31,7 @@ pub(crate) struct Uploads {
     tasks: BTreeMap<ApplicationId, Arc<Notify>>,
     /// What the ResourceManager has not heard yet.
     pub(crate) news: BTreeMap<ApplicationId, UploadStatus>,
+    rolled: BTreeMap<ApplicationId, Arc<Uploaded>>,
     is_stopping: bool,
 }
 
@@ -89,6 +91,25 @@ pub(crate) fn begin(
     }
 }
 
+/// Adds to the list of a container's logs what a reader needs to show each byte of a rolled one once.
+pub(crate) fn annotate(agent: &Agent, id: ContainerId, listing: &mut Value) {
+    let Some(uploaded) = agent.state().uploads.rolled.get(&id.application()).cloned() else {
+        return;
+    };
+    for file in listing["containerLogInfo"].as_array_mut().into_iter().flatten() {
+        let path = agent.folders.logs(id).join(file["fileName"].as_str().unwrap_or_default());
+        if let Ok(identity @ (inode, made_at)) =
+            path.symlink_metadata().map(|own| upload::identify(&own))
+        {
+            let made_at = made_at
+                .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok())
+                .unwrap_or_default();
+            file["creelIdentity"] = format!("{inode}-{}", made_at.as_nanos()).into();
+            file["creelUploadedBytes"] = uploaded.get(&(id, identity)).copied().unwrap_or(0).into();
+        }
+    }
+}
+
 /// Takes up what an earlier run had not uploaded.
 pub(crate) fn resume(agent: &Arc<Agent>) {
     for (id, order) in Order::load_all(&agent.folders.orders()) {
@@ -120,7 +141,8 @@ async fn attend(uploader: Uploader, wake: Arc<Notify>) {
         if !is_last && interval.is_none() {
             continue;
         }
-        let Ok((outcome, returned)) = spawn_blocking(move || (uploader.upload(), uploader)).await
+        let Ok((outcome, returned)) =
+            spawn_blocking(move || (uploader.upload(is_last), uploader)).await
         else {
             return;
         };
@@ -159,6 +181,7 @@ fn conclude(Uploader { agent, id, .. }: &Uploader, is_last: bool, is_uploaded: b
     let is_over = is_last && (is_uploaded || state.uploads.is_stopping);
     if is_over {
         state.uploads.tasks.remove(id);
+        state.uploads.rolled.remove(id);
     }
     is_over
 }

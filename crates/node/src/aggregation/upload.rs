@@ -16,7 +16,13 @@ use crate::agent::{Agent, now};
 use crate::processes::{self, Table};
 
 /// A file, whatever it is renamed to: its inode, and when that was made.
-type Identity = (u64, Option<SystemTime>);
+pub(super) type Identity = (u64, Option<SystemTime>);
+/// How much has been uploaded of each file that is still here.
+pub(super) type Uploaded = BTreeMap<(ContainerId, Identity), u64>;
+
+pub(super) fn identify(metadata: &fs::Metadata) -> Identity {
+    (metadata.ino(), metadata.created().ok())
+}
 
 #[derive(Debug)]
 pub(super) struct Uploader {
@@ -24,8 +30,7 @@ pub(super) struct Uploader {
     pub(super) id: ApplicationId,
     layout: Layout,
     order: Order,
-    /// How much has been uploaded of each file that is still here.
-    uploaded: BTreeMap<(ContainerId, Identity), u64>,
+    uploaded: Uploaded,
 }
 
 /// One container's logs that are to be uploaded, or have been.
@@ -56,14 +61,21 @@ impl Uploader {
     }
 
     pub(super) fn remember(self) -> Self {
+        self.publish();
         if let Err(why) = self.order.save(&self.agent.folders.orders(), self.id) {
             tracing::warn!("a restart would not upload the logs of {}: {why}", self.id);
         }
         self
     }
 
-    pub(super) fn upload(&mut self) -> io::Result<()> {
-        let found = self.survey();
+    fn publish(&self) {
+        if self.rolling().is_some() {
+            self.agent.state().uploads.rolled.insert(self.id, Arc::new(self.uploaded.clone()));
+        }
+    }
+
+    pub(super) fn upload(&mut self, is_last: bool) -> io::Result<()> {
+        let mut found = self.survey();
         self.write(&found)?;
         let ends = found.iter().flat_map(|logs| {
             logs.files
@@ -71,6 +83,11 @@ impl Uploader {
                 .map(|(identity, piece)| ((logs.container, *identity), piece.range.end))
         });
         self.uploaded = ends.collect();
+        self.publish();
+        // A file stays until it has been still for a whole round, since it may be opened again.
+        for logs in found.iter_mut().filter(|_| !is_last) {
+            logs.files.retain(|(_, piece)| piece.range.is_empty());
+        }
         if self.agent.settings.aggregation.as_ref().is_some_and(|own| own.removes_local) {
             for logs in &found {
                 self.remove_uploaded(logs);
@@ -92,7 +109,7 @@ impl Uploader {
             let files = wanted.filter_map(|file| {
                 let path = folder.join(&file.name);
                 let metadata = local::open_plain(&path).and_then(|file| file.metadata()).ok()?;
-                let identity = (metadata.ino(), metadata.created().ok());
+                let identity = identify(&metadata);
                 let done = self
                     .uploaded
                     .get(&(container, identity))

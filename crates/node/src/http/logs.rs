@@ -54,10 +54,11 @@ pub(super) async fn log_list(
 ) -> WebResult {
     let id = reader.container(&agent, &id)?;
     match files_of(&agent, id) {
-        Ok(files) => Ok(format.wrapped(
-            "containerLogsInfo",
-            &listing(id, &agent.id.to_string(), Whereabouts::Local, &files),
-        )),
+        Ok(files) => {
+            let mut listing = listing(id, &agent.id.to_string(), Whereabouts::Local, &files);
+            crate::aggregation::annotate(&agent, id, &mut listing);
+            Ok(format.wrapped("containerLogsInfo", &listing))
+        }
         Err(absence) => to_log_service(&agent, &uri, absence),
     }
 }

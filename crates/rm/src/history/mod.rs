@@ -6,6 +6,7 @@ mod courier;
 mod outbox;
 mod records;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use creel_model::{ApplicationId, ContainerId};
 use creel_rm_core::Chapter;
-use creel_settings::Publishing;
+use creel_settings::RmSettings;
 use creel_timeline::Container;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -37,6 +38,12 @@ const FAREWELL: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(crate) enum Note {
+    /// This ResourceManager has become active.
+    Term {
+        scribe: Scribe,
+        recovered: BTreeSet<ApplicationId>,
+        is_alone: bool,
+    },
     Chapter(Chapter),
     /// A container that a node had when it registered.
     Survivor(ContainerId, Box<Container>),
@@ -56,11 +63,17 @@ pub(crate) struct Figures {
     pub(crate) dropped: AtomicU64,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct Inbox {
+    notes: mpsc::Sender<Note>,
+    pub(crate) figures: Arc<Figures>,
+}
+
+/// It lives as long as the process, so a standby sends on what it had left when it was active.
 #[derive(Debug)]
 pub(crate) struct Publisher {
-    inbox: mpsc::Sender<Note>,
+    inbox: Inbox,
     thread: std::thread::JoinHandle<()>,
-    figures: Arc<Figures>,
 }
 
 /// A publisher that has its outbox, and has not started.
@@ -69,18 +82,26 @@ pub(crate) struct Desk {
     outbox: Outbox,
     courier: Courier,
     scribe: Scribe,
-    pub(crate) figures: Arc<Figures>,
+    clock: Clock,
+    figures: Arc<Figures>,
 }
 
-impl Publisher {
+impl Inbox {
     pub(crate) fn add(&self, note: Note) {
-        if let Err(refused) = self.inbox.try_send(note)
+        if let Err(refused) = self.notes.try_send(note)
             && !matches!(refused.into_inner(), Note::Marker(_))
         {
             self.figures.dropped.fetch_add(1, Relaxed);
         }
     }
+}
 
+impl Publisher {
+    pub(crate) fn inbox(&self) -> Inbox {
+        self.inbox.clone()
+    }
+
+    /// Every other copy of its inbox must be gone.
     pub(crate) fn finish(self) {
         drop(self.inbox);
         let _ = self.thread.join();
@@ -88,33 +109,45 @@ impl Publisher {
 }
 
 impl Desk {
-    /// Applications that were live when the last run ended, and are not recovered, are told of as failed.
-    pub(crate) fn open(
-        settings: &Publishing,
-        scribe: Scribe,
-        is_recovered: impl Fn(ApplicationId) -> bool,
-    ) -> Result<Self, DaemonError> {
+    /// `None` if history is not published.
+    pub(crate) fn open(settings: &RmSettings) -> Result<Option<Self>, DaemonError> {
+        let Some(publishing) = &settings.publishing else { return Ok(None) };
         let figures = Arc::<Figures>::default();
-        let mut outbox = Outbox::open(settings, Arc::clone(&figures))?;
-        for (story, alive_at) in outbox.interrupted()? {
-            let is_recovered = is_recovered(story.application.id);
-            outbox.add_story(&story.interrupted(alive_at, is_recovered));
-        }
-        Ok(Self { outbox, courier: Courier::new(settings), scribe, figures })
+        let outbox = Outbox::open(publishing, Arc::clone(&figures))?;
+        Ok(Some(Self {
+            outbox,
+            courier: Courier::new(publishing),
+            scribe: Scribe::new(settings),
+            clock: Clock::start(),
+            figures,
+        }))
     }
 
-    pub(crate) fn start(self, clock: Clock) -> std::io::Result<Publisher> {
-        let (inbox, notes) = mpsc::channel(INBOX_NOTES);
-        let figures = Arc::clone(&self.figures);
+    pub(crate) fn start(self) -> std::io::Result<Publisher> {
+        let (sender, notes) = mpsc::channel(INBOX_NOTES);
+        let inbox = Inbox { notes: sender, figures: Arc::clone(&self.figures) };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = std::thread::Builder::new().name("outbox".to_owned()).spawn(move || {
-            runtime.block_on(self.serve(notes, clock));
+            runtime.block_on(self.serve(notes));
             runtime.shutdown_background();
         })?;
-        Ok(Publisher { inbox, thread, figures })
+        Ok(Publisher { inbox, thread })
     }
 
-    async fn serve(mut self, mut inbox: mpsc::Receiver<Note>, clock: Clock) {
+    /// What was live in the last term and is not recovered has failed, unless another has led since.
+    fn review(&mut self, recovered: &BTreeSet<ApplicationId>, is_alone: bool) {
+        let interrupted =
+            self.outbox.interrupted(self.clock.now()).inspect_err(|why| tracing::error!("{why}"));
+        for (story, alive_at) in interrupted.unwrap_or_default() {
+            match recovered.contains(&story.application.id) {
+                false if !is_alone => self.outbox.forget(&story),
+                is_recovered => self.outbox.add_story(&story.interrupted(alive_at, is_recovered)),
+            }
+        }
+    }
+
+    async fn serve(mut self, mut inbox: mpsc::Receiver<Note>) {
+        let clock = self.clock;
         let (mut notes, mut flight) = (Vec::new(), None);
         let (mut resume_at, mut pause) = (Instant::now(), FIRST_RETRY);
         self.outbox.commit(clock.now());
@@ -155,6 +188,10 @@ impl Desk {
 
     fn take(&mut self, note: Note) -> Option<oneshot::Sender<()>> {
         match note {
+            Note::Term { scribe, recovered, is_alone } => {
+                self.scribe = scribe;
+                self.review(&recovered, is_alone);
+            }
             Note::Chapter(Chapter::Application(chapter)) => {
                 self.outbox.add_story(&self.scribe.story(&chapter))
             }

@@ -101,6 +101,8 @@ pub(super) struct Outbox {
     fresh: Vec<Record>,
     changes: Vec<Change>,
     is_dropping: bool,
+    /// When the process before this one was last known to be alive.
+    earlier_alive_at: Option<i64>,
     figures: Arc<Figures>,
 }
 
@@ -108,7 +110,9 @@ impl Outbox {
     pub(super) fn open(settings: &Publishing, figures: Arc<Figures>) -> Result<Self, StoreError> {
         let store = Store::open(&settings.outbox)?;
         let found = store.list()?;
+        let alive_at = store.read(ALIVE).ok().and_then(|bytes| bytes.try_into().ok());
         let mut outbox = Self {
+            earlier_alive_at: alive_at.map(i64::from_be_bytes),
             store,
             max_bytes: settings.outbox_bytes,
             batches: VecDeque::new(),
@@ -127,10 +131,9 @@ impl Outbox {
     }
 
     /// The applications that were live when the last run was last known to be, and that time.
-    pub(super) fn interrupted(&self) -> Result<Vec<(Story, i64)>, StoreError> {
-        let mut found = Vec::new();
+    pub(super) fn interrupted(&mut self, now: Timestamp) -> Result<Vec<(Story, i64)>, StoreError> {
+        let (mut found, alive_at) = (Vec::new(), self.earlier_alive_at.take().unwrap_or(now.0));
         for (path, _) in self.store.list()?.iter().filter(|(path, _)| path.starts_with(LIVE)) {
-            let alive_at = self.store.read(ALIVE)?.try_into().map_or(0, i64::from_be_bytes);
             let entities: Vec<Entity> =
                 serde_json::from_slice(&self.store.read(path)?).unwrap_or_default();
             found.extend(Story::from_entities(&entities).map(|story| (story, alive_at)));
@@ -147,6 +150,10 @@ impl Outbox {
             None => Change::Put { path, record: format!("[{}]", texts.join(",")).into_bytes() },
         });
         self.fresh.extend(texts.into_iter().map(|text| Record { text, ..Record::default() }));
+    }
+
+    pub(super) fn forget(&mut self, story: &Story) {
+        self.changes.push(Change::Remove { path: format!("{LIVE}{}", story.application.id) });
     }
 
     pub(super) fn add_collected(&mut self, author: &Author, entities: Vec<String>) {

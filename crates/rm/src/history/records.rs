@@ -10,6 +10,7 @@ use creel_proto::NmContainerStatus;
 use creel_rm_core::{
     ApplicationChapter, AttemptState, AttemptView, ContainerChapter, NodeInfo, ResourceSeconds,
 };
+use creel_settings::RmSettings;
 use creel_timeline::{
     Account, Amount, Application, ApplicationEnd, Attempt, AttemptEnd, Container, ContainerEnd,
     Entity, Registration, Seconds, Witness,
@@ -77,6 +78,14 @@ fn by_name(seconds: &ResourceSeconds) -> Seconds {
 }
 
 impl Scribe {
+    pub(crate) fn new(settings: &RmSettings) -> Self {
+        Self {
+            types: Arc::clone(&settings.core.rules.types),
+            links: Links::new(&settings.web),
+            has_workers: settings.publishing.as_ref().is_none_or(|own| own.has_workers),
+        }
+    }
+
     pub(super) fn story(&self, chapter: &ApplicationChapter) -> Story {
         let (record, latest) = (&chapter.record, chapter.attempts.last());
         let submission = &record.submission;

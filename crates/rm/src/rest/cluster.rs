@@ -1,18 +1,23 @@
 use axum::extract::State;
 use axum::response::Response;
-use creel_model::Ratio;
+use creel_model::{Ratio, Timestamp};
 use creel_rm_core::NodeState;
 use creel_web::{Format, ResourceInfo, Versions, WebResult};
 use serde_json::json;
 
 use crate::Shared;
+use crate::post::Role;
 
 pub(super) async fn info(State(daemon): Shared, format: Format) -> Response {
+    describe_cluster(format, daemon.started_at, Role::Active)
+}
+
+pub(crate) fn describe_cluster(format: Format, started_at: Timestamp, role: Role) -> Response {
     let info = json!({
-        "id": daemon.started_at.0,
-        "startedOn": daemon.started_at.0,
+        "id": started_at.0,
+        "startedOn": started_at.0,
         "state": "STARTED",
-        "haState": "ACTIVE",
+        "haState": if role == Role::Active { "ACTIVE" } else { "STANDBY" },
         "resourceManagerVersion": Versions::HADOOP,
         "resourceManagerBuildVersion": Versions::BUILD,
         "resourceManagerVersionBuiltOn": Versions::BUILT_ON,

@@ -26,6 +26,8 @@ use crate::Daemon;
 
 type Handlers = MethodRouter<Arc<Daemon>>;
 
+pub(crate) use cluster::describe_cluster;
+
 pub(crate) fn routes() -> Router<Arc<Daemon>> {
     let all = cluster_routes().into_iter().chain(application_routes()).chain(refused_routes());
     // Hadoop takes each path with or without a last slash, and tools use both.

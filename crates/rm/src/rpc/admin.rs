@@ -11,56 +11,58 @@ use creel_rm_core::{LabelChange, NodeSizes, NodeState, Patience, Resize};
 use creel_settings::labels::{addition, replacement};
 
 use super::Reply;
-use crate::Daemon;
+
 use crate::administration::{Administrator, Drain, administer, check};
 use crate::failure::{Failure, Outcome};
+use crate::post::Post;
 
-type Port = Service<Daemon, User>;
+type Port = Service<Post, User>;
 
 /// Adds a method that only an administrator may call, and whose answer is empty.
-fn order<M, F>(port: Port, method: M, work: fn(Administrator, M::Request) -> F) -> Port
+fn order<M, F>(service: Port, method: M, work: fn(Administrator, M::Request) -> F) -> Port
 where
     M: Method<Request: Send, Response: Default> + 'static,
     F: Future<Output = Outcome<()>> + Send + 'static,
 {
-    port.on(method, move |daemon, user: User, request| async move {
-        administer(daemon, user.name, M::NAME, move |turn| work(turn, request)).await?;
+    service.on(method, move |post: Arc<Post>, user: User, request| async move {
+        administer(post.daemon()?, user.name, M::NAME, move |turn| work(turn, request)).await?;
         Ok(M::Response::default())
     })
 }
 
-pub(crate) fn service(daemon: &Arc<Daemon>) -> Port {
-    let mut port = Service::new(Arc::clone(daemon), Access::Named(|user| user))
+pub(crate) fn service(post: &Arc<Post>) -> Port {
+    let mut service = Service::new(Arc::clone(post), Access::Named(|user| user))
         .on(proto::CheckForDecommissioningNodes, draining_nodes)
         .on(proto::UpdateNodeResource, update_node_resource)
-        .on(proto::GetGroupsForUser, |daemon: Arc<Daemon>, _, request| async move {
-            let groups = daemon.groups.caller(request.user.into()).await.groups;
+        .on(proto::GetGroupsForUser, |post: Arc<Post>, _, request| async move {
+            let groups = post.daemon()?.groups.caller(request.user.into()).await.groups;
             Ok(proto::GetGroupsForUserResponse {
                 groups: groups.iter().map(ToString::to_string).collect(),
             })
         });
-    port = order(port, proto::RefreshQueues, |turn, _| turn.refresh_queues());
-    port = order(port, proto::RefreshNodes, refresh_nodes);
-    port = order(port, proto::RefreshNodesResources, |turn, _| turn.refresh_node_sizes());
-    port = order(port, proto::RefreshAdminAcls, |turn, _| turn.refresh_administrators());
-    port = order(port, proto::RefreshUserToGroupsMappings, |turn, _| turn.refresh_groups());
-    port = order(port, proto::RefreshClusterMaxPriority, |turn, _| turn.refresh_max_priority());
-    port = order(port, proto::AddToClusterNodeLabels, |turn, request| {
+    service = order(service, proto::RefreshQueues, |turn, _| turn.refresh_queues());
+    service = order(service, proto::RefreshNodes, refresh_nodes);
+    service = order(service, proto::RefreshNodesResources, |turn, _| turn.refresh_node_sizes());
+    service = order(service, proto::RefreshAdminAcls, |turn, _| turn.refresh_administrators());
+    service = order(service, proto::RefreshUserToGroupsMappings, |turn, _| turn.refresh_groups());
+    service =
+        order(service, proto::RefreshClusterMaxPriority, |turn, _| turn.refresh_max_priority());
+    service = order(service, proto::AddToClusterNodeLabels, |turn, request| {
         turn.change_labels(addition(request))
     });
-    port = order(port, proto::RemoveFromClusterNodeLabels, |turn, request| {
+    service = order(service, proto::RemoveFromClusterNodeLabels, |turn, request| {
         turn.change_labels(LabelChange::Remove(request.node_labels))
     });
-    port = order(port, proto::ReplaceLabelsOnNodes, |turn, request| async {
+    service = order(service, proto::ReplaceLabelsOnNodes, |turn, request| async {
         turn.change_labels(replacement(request).map_err(Failure::invalid)?).await
     });
-    port = order(port, proto::RefreshSuperUserGroupsConfiguration, |turn, _| {
+    service = order(service, proto::RefreshSuperUserGroupsConfiguration, |turn, _| {
         turn.refresh_proxy_users()
     });
-    port = order(port, proto::RefreshServiceAcls, |_, _| async {
+    service = order(service, proto::RefreshServiceAcls, |_, _| async {
         Err(Failure::invalid("Service ACLs are off, since hadoop.security.authorization is false"))
     });
-    port.counted_in(&daemon.traffic, daemon.settings.admin.port)
+    super::availability::add_to(service).counted_in(&post.traffic, post.settings.admin.port)
 }
 
 async fn refresh_nodes(turn: Administrator, request: proto::RefreshNodesRequest) -> Outcome<()> {
@@ -73,10 +75,11 @@ async fn refresh_nodes(turn: Administrator, request: proto::RefreshNodesRequest)
 }
 
 async fn draining_nodes(
-    daemon: Arc<Daemon>,
+    post: Arc<Post>,
     user: User,
     _: proto::CheckForDecommissioningNodesRequest,
 ) -> Reply<proto::CheckForDecommissioningNodesResponse> {
+    let daemon = post.daemon()?;
     check(&daemon, daemon.groups.caller(user.name).await).await?;
     let nodes =
         daemon.owner.call(|core, _| core.nodes(|state| state == NodeState::Decommissioning));
@@ -97,11 +100,11 @@ fn read_resize(option: proto::ResourceOption, types: &ResourceTypes) -> Reply<Re
 }
 
 async fn update_node_resource(
-    daemon: Arc<Daemon>,
+    post: Arc<Post>,
     user: User,
     request: proto::UpdateNodeResourceRequest,
 ) -> Reply<proto::UpdateNodeResourceResponse> {
-    let mut sizes = NodeSizes::new();
+    let (daemon, mut sizes) = (post.daemon()?, NodeSizes::new());
     for entry in request.node_resource_map {
         let size = read_resize(entry.resource_option.unwrap_or_default(), daemon.types())?;
         sizes.insert(required(entry.node_id, "node_id")?, size);

@@ -2,6 +2,7 @@
 
 pub(crate) mod admin;
 mod amend;
+mod availability;
 pub(crate) mod client;
 mod delegation;
 mod labels;

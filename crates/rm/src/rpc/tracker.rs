@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use creel_ipc::{Access, Service};
-use creel_model::{NodeId, Timestamp, keep_tail};
+use creel_model::{NodeId, ResourceTypes, Timestamp, keep_tail};
 use creel_proto::{self as proto, Malformed, NodeAction, required, to_i64};
 use creel_rm_core::{
     ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, NodeInfo, NodeRegistration,
     ResourceManager, Usage, Utilization,
 };
+
+use creel_scheduler::Survivor;
 
 use super::Reply;
 use crate::Daemon;
@@ -39,11 +41,28 @@ fn read_usage(usage: Option<proto::ResourceUtilization>) -> Usage {
     Usage { physical_mb: usage.pmem(), virtual_mb: usage.vmem(), cores }
 }
 
-fn read_survivor(status: &proto::NmContainerStatus) -> Result<ContainerReport, Malformed> {
+/// `None` if it has ended, or cannot be booked.
+fn read_survivor(status: &proto::NmContainerStatus, types: &ResourceTypes) -> Option<Survivor> {
+    let mut size = status.resource.clone().filter(|_| status.exit().is_none())?;
+    size.remove_undeclared(types);
+    Some(Survivor {
+        id: status.container_id?.try_into().ok()?,
+        size: size.to_model(types).ok()?,
+        priority: status.priority.unwrap_or_default().priority(),
+        request_id: status.allocation_request_id(),
+        granted_at: Timestamp(status.creation_time()),
+    })
+}
+
+fn read_report(status: &proto::NmContainerStatus) -> Result<ContainerReport, Malformed> {
     Ok(ContainerReport { id: required(status.container_id, "container_id")?, exit: status.exit() })
 }
 
-fn survivors(daemon: &Daemon, node: &NodeInfo, statuses: &[proto::NmContainerStatus]) -> Vec<Note> {
+fn notes_of_survivors(
+    daemon: &Daemon,
+    node: &NodeInfo,
+    statuses: &[proto::NmContainerStatus],
+) -> Vec<Note> {
     let read = |status: &proto::NmContainerStatus| {
         Some(Note::Survivor(
             status.container_id?.try_into().ok()?,
@@ -90,8 +109,13 @@ async fn register(
         version: keep_tail(request.nm_version().to_owned(), MAX_VERSION_BYTES).into(),
     };
     let containers =
-        request.container_statuses.iter().map(read_survivor).collect::<Result<_, _>>()?;
-    let notes = survivors(&daemon, &info, &request.container_statuses);
+        request.container_statuses.iter().map(read_report).collect::<Result<_, _>>()?;
+    let survivors = request
+        .container_statuses
+        .iter()
+        .filter_map(|status| read_survivor(status, daemon.types()))
+        .collect();
+    let notes = notes_of_survivors(&daemon, &info, &request.container_statuses);
     let applications = request
         .running_applications
         .into_iter()
@@ -106,6 +130,7 @@ async fn register(
                 capacity,
                 health,
                 containers,
+                survivors,
                 applications,
             };
             let register = move |core: &mut ResourceManager, now| {

@@ -98,7 +98,8 @@ impl Stage {
             "rounds" => return Ok(self.show_rounds()),
             "nodes" => return Ok(self.show_nodes()),
             "wait" => self.wait(Duration::from_value(subject)?),
-            "restart" => self.restart(),
+            "restart" => self.restart(false),
+            "failover" => self.restart(true),
             "store" => self.switch_store(subject),
             "node" => self.add_node(subject, line)?,
             "remove" => self.core().unregister_node(now, &node_id(subject)),
@@ -218,11 +219,13 @@ impl Stage {
             capacity,
             health: Health::default(),
             containers: Vec::new(),
+            survivors: Vec::new(),
             applications: Vec::new(),
         };
         let now = self.now;
-        self.core().register_node(now, registration)?;
-        self.nodes.insert(name.to_owned(), Node::default());
+        self.core().register_node(now, registration.clone())?;
+        self.nodes
+            .insert(name.to_owned(), Node { registration: Some(registration), ..Node::default() });
         Ok(())
     }
 

@@ -10,10 +10,11 @@ use creel_model::{
     ApplicationId, AttemptId, ContainerExit, ContainerId, ExitStatus, NodeId, Timestamp,
 };
 use creel_rm_core::{
-    AllocateRequest, ApplicationRecord, AttemptRecord, AttemptState, Commit, ContainerReport,
-    Effect, FinishedContainer, GrantedContainer, Health, Heartbeat, HostLists, Labels,
-    MasterAddress, ResourceManager, RmError, Utilization, Write,
+    AllocateRequest, AttemptState, Commit, ContainerReport, Effect, FinishedContainer,
+    GrantedContainer, Health, Heartbeat, HostLists, Labels, MasterAddress, NodeRegistration,
+    Records, ResourceManager, RmError, Utilization,
 };
+use creel_scheduler::Survivor;
 use creel_settings::RmSettings;
 
 #[derive(Default)]
@@ -22,6 +23,9 @@ pub(crate) struct Node {
     pub(crate) is_silent: bool,
     pub(crate) is_unhealthy: bool,
     pub(crate) containers: BTreeMap<ContainerId, Option<ContainerExit>>,
+    /// As it first registered, with every container that has been started on it since.
+    pub(crate) registration: Option<NodeRegistration>,
+    pub(crate) must_register: bool,
 }
 
 #[derive(Default)]
@@ -56,8 +60,7 @@ pub(crate) struct Stage {
     pub(crate) held_commits: Option<Vec<Commit>>,
     pub(crate) labels: Labels,
     pub(crate) hosts: HostLists,
-    applications: BTreeMap<ApplicationId, ApplicationRecord>,
-    attempts: BTreeMap<AttemptId, AttemptRecord>,
+    records: Records,
 }
 
 impl Default for Stage {
@@ -83,8 +86,7 @@ impl Default for Stage {
             ids: BTreeMap::new(),
             masters: BTreeMap::new(),
             held_commits: None,
-            applications: BTreeMap::new(),
-            attempts: BTreeMap::new(),
+            records: Records::default(),
         }
     }
 }
@@ -97,26 +99,21 @@ impl Stage {
     pub(crate) fn core(&mut self) -> &mut ResourceManager {
         self.core.get_or_insert_with(|| {
             let settings = RmSettings::read(&self.config).unwrap();
-            let mut core = ResourceManager::new(
-                self.now,
-                settings.core,
-                Arc::clone(&settings.queues),
-                self.epoch,
-            );
+            let own = creel_rm_core::Settings { hosts: self.hosts.clone(), ..settings.core };
+            let mut core =
+                ResourceManager::new(self.now, own, Arc::clone(&settings.queues), self.epoch);
             core.set_labels(self.labels.clone());
-            core.recover(
-                self.now,
-                self.applications.values().cloned().collect(),
-                self.attempts.values().cloned().collect(),
-            );
+            core.recover(self.now, self.records.clone());
             core
         })
     }
 
-    /// The nodes are gone too.
-    pub(crate) fn restart(&mut self) {
+    pub(crate) fn restart(&mut self, keeps_nodes: bool) {
         (self.core, self.epoch, self.held_commits) = (None, self.epoch + 1, None);
-        self.nodes.clear();
+        self.nodes.retain(|_, _| keeps_nodes);
+        for node in self.nodes.values_mut() {
+            node.must_register = true;
+        }
     }
 
     pub(crate) fn wait(&mut self, span: Duration) {
@@ -152,16 +149,16 @@ impl Stage {
             self.core().advance(now);
             let effects = self.core().take_effects();
             if effects.is_empty() {
-                self.core().scheduler().audit_nothing_fits(now).unwrap();
+                if !self.core().is_recovering(now) {
+                    self.core().scheduler().audit_nothing_fits(now).unwrap();
+                }
                 return;
             }
             for effect in effects {
                 match (effect, &mut self.held_commits) {
                     (Effect::Commit(commit), Some(held)) => held.push(commit),
                     (Effect::Commit(commit), None) => self.commit(commit),
-                    (Effect::LaunchMaster(launch), _) => {
-                        self.start(&launch.container.node.id, launch.container.id)
-                    }
+                    (Effect::LaunchMaster(launch), _) => self.start(&launch.container),
                     _ => {}
                 }
             }
@@ -170,23 +167,34 @@ impl Stage {
 
     pub(crate) fn commit(&mut self, commit: Commit) {
         for write in commit.writes {
-            match write {
-                Write::Application(record) => {
-                    drop(self.applications.insert(record.submission.id, record))
-                }
-                Write::Attempt(record) => drop(self.attempts.insert(record.id, record)),
-                Write::RemoveApplication(id) => drop(self.applications.remove(&id)),
-                Write::RemoveAttempt(id) => drop(self.attempts.remove(&id)),
-            }
+            self.records.apply(write);
         }
         let now = self.now;
         self.core().on_commit(now, commit.id, Ok(()));
     }
 
-    fn start(&mut self, node: &NodeId, container: ContainerId) {
-        if let Some(node) = self.nodes.get_mut(&*node.host) {
-            node.containers.insert(container, None);
+    fn start(&mut self, container: &GrantedContainer) {
+        let GrantedContainer { id, node, size, priority, request_id, granted_at, .. } =
+            container.clone();
+        if let Some(node) = self.nodes.get_mut(&*node.id.host) {
+            node.containers.insert(id, None);
+            node.registration.as_mut().unwrap().survivors.push(Survivor {
+                id,
+                size,
+                priority,
+                request_id,
+                granted_at,
+            });
         }
+    }
+
+    fn register_again(&mut self, name: &str, containers: Vec<ContainerReport>) {
+        let (now, node) = (self.now, self.nodes.get_mut(name).unwrap());
+        let mut registration =
+            NodeRegistration { containers, ..node.registration.clone().unwrap() };
+        registration.survivors.retain(|own| node.containers.get(&own.id) == Some(&None));
+        (node.response_id, node.must_register) = (0, false);
+        let _ = self.core().register_node(now, registration);
     }
 
     fn heartbeat(&mut self, name: &str) {
@@ -204,6 +212,9 @@ impl Stage {
         };
         if node.is_silent {
             return;
+        }
+        if node.must_register {
+            return self.register_again(name, beat.containers);
         }
         let Ok(reply) = self.core().heartbeat(now, beat) else { return };
         let node = self.nodes.get_mut(name).unwrap();
@@ -226,9 +237,11 @@ impl Stage {
                 .register_master(now, attempt.record.id, MasterAddress::default(), None)?
                 .inherited;
             let master = self.masters.get_mut(&id).unwrap();
-            (master.attempt, master.response_id) = (Some(attempt.record.id), 0);
-            master.held =
-                inherited.iter().map(|kept| (kept.id, kept.node.id.host.to_string())).collect();
+            master.response_id = 0;
+            if master.attempt.replace(attempt.record.id) != Some(attempt.record.id) {
+                master.held =
+                    inherited.iter().map(|kept| (kept.id, kept.node.id.host.to_string())).collect();
+            }
         } else if attempt.state != AttemptState::Running {
             return Ok(());
         }
@@ -258,7 +271,7 @@ impl Stage {
         master.grants.extend(Some(reply.granted.clone()).filter(|granted| !granted.is_empty()));
         let is_idle = master.is_idle;
         for container in reply.granted.iter().filter(|_| !is_idle) {
-            self.start(&container.node.id, container.id);
+            self.start(container);
         }
         Ok(())
     }

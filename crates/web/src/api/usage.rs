@@ -77,7 +77,9 @@ pub fn parse_time(text: &str, now: i64) -> Result<i64, String> {
         Some(now - i64::from(count) * seconds * 1000)
     });
     let written = match text.parse() {
-        Ok(millis) => jiff::Timestamp::from_millisecond(millis).ok(),
+        // Any less is a count of days, a year or a date that lacks something.
+        Ok(millis @ (0 | 100_000_000_000..)) => jiff::Timestamp::from_millisecond(millis).ok(),
+        Ok(_) => None,
         Err(_) => text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok(),
     };
     let at = by_age.or(written.map(jiff::Timestamp::as_millisecond)).map(|at| at.max(0));

@@ -27,15 +27,16 @@ async fn a_bad_entity_is_refused_and_the_rest_are_kept(store: Store) {
         {"entitytype": "YARN_CONTAINER", "entity": "nameless", "starttime": 1},
         record(1, &container("alice", i64::MIN, i64::MAX)),
         7,
+        {"entitytype": "T", "entity": "related", "starttime": 1, "relatedentities": {"T": [""]}},
         {"entitytype": "T", "entity": "after", "starttime": 2},
     ]);
     let errors = server.put_as("yarn", batch).await;
     let container = container_id(1).to_string();
     assert_eq!(
         column(&errors, "entity"),
-        json!(["timeless", "misshapen", "nameless", container, ""])
+        json!(["timeless", "misshapen", "nameless", container, "", "related"])
     );
-    assert_eq!(column(&errors, "errorcode"), json!([1, 2, 2, 2, 2]));
+    assert_eq!(column(&errors, "errorcode"), json!([1, 2, 2, 2, 2, 2]));
     assert_eq!(
         column(&server.get("/ws/v1/timeline/T").await["entities"], "entity"),
         json!(["after", "before"])

@@ -1,5 +1,7 @@
 //! The core's records as Hadoop's own state messages, under Hadoop's paths.
 
+mod roster;
+
 use std::error::Error;
 use std::sync::Arc;
 
@@ -19,7 +21,10 @@ use prost::Message;
 use crate::rpc::messages::{container_message, final_status, final_status_message, seconds_list};
 use crate::submission;
 
-const EPOCH: &str = "EpochNode";
+pub(crate) const EPOCH: &str = "EpochNode";
+const NODE_KEY: &str = "CreelRoot/NodeTokenKey";
+const ROSTER: &str = "CreelRoot/Nodes";
+const SET_ASIDE: &str = "CreelRoot/SetAside.";
 const MASTER_KEY: &str = "AMRMTokenSecretManagerRoot";
 const APPLICATIONS: &str = "RMAppRoot";
 /// A container id has 23 bits for it.
@@ -30,9 +35,10 @@ type Problem = Box<dyn Error>;
 #[derive(Debug)]
 pub(crate) enum Record {
     Epoch(u32),
-    MasterKey(proto::MasterKey),
-    Application(ApplicationRecord),
-    Attempt(AttemptRecord),
+    MasterKeys(Vec<proto::MasterKey>),
+    NodeKey(proto::MasterKey),
+    OfCore(Box<Write>),
+    SetAside,
 }
 
 fn put(path: impl Into<String>, message: &impl Message) -> Change {
@@ -54,8 +60,15 @@ pub(crate) fn next_epoch(current: u32) -> Change {
 pub(crate) fn master_key(key: &Key) -> Change {
     put(
         MASTER_KEY,
-        &proto::AmrmTokenSecretManagerState { current_master_key: Some(key.to_message()) },
+        &proto::AmrmTokenSecretManagerState {
+            current_master_key: Some(key.to_message()),
+            next_master_key: None,
+        },
     )
+}
+
+pub(crate) fn node_key(key: &Key) -> Change {
+    put(NODE_KEY, &key.to_message())
 }
 
 pub(crate) fn encode(write: &Write, types: &ResourceTypes) -> Change {
@@ -64,28 +77,53 @@ pub(crate) fn encode(write: &Write, types: &ResourceTypes) -> Change {
             put(application_path(record.submission.id), &application_message(record, types))
         }
         Write::Attempt(record) => put(attempt_path(record.id), &attempt_message(record, types)),
+        Write::Roster(own) => Change::Put { path: ROSTER.to_owned(), record: roster::encode(own) },
         Write::RemoveApplication(id) => Change::Remove { path: application_path(*id) },
         Write::RemoveAttempt(id) => Change::Remove { path: attempt_path(*id) },
     }
 }
 
-/// The application to which a record belongs.
-pub(crate) fn owner_of(path: &str) -> Option<&str> {
-    path.strip_prefix(APPLICATIONS)?.strip_prefix('/')?.split('/').next()
+pub(crate) fn is_application(path: &str) -> bool {
+    path.rsplit_once('/').is_some_and(|(parent, _)| parent == APPLICATIONS)
+}
+
+/// For an attempt's path, its application's.
+pub(crate) fn application_above(path: &str) -> Option<&str> {
+    path.rsplit_once('/').map(|(parent, _)| parent).filter(|parent| is_application(parent))
+}
+
+pub(crate) fn aside_path(path: &str) -> String {
+    format!("{SET_ASIDE}{}", path.replace('/', "."))
 }
 
 pub(crate) fn decode(path: &str, bytes: &[u8], types: &ResourceTypes) -> Result<Record, Problem> {
-    Ok(match path.split('/').collect::<Vec<_>>()[..] {
-        [EPOCH] => Record::Epoch(u32::try_from(proto::Epoch::decode(bytes)?.epoch())? % EPOCHS),
-        [MASTER_KEY] => Record::MasterKey(
-            proto::AmrmTokenSecretManagerState::decode(bytes)?
-                .current_master_key
-                .ok_or("it has no key")?,
-        ),
-        [APPLICATIONS, _] => Record::Application(application(Message::decode(bytes)?, types)?),
-        [APPLICATIONS, _, _] => Record::Attempt(attempt(Message::decode(bytes)?, types)?),
-        _ => return Err("this release does not know its kind".into()),
-    })
+    let of_core = |own_path: String, write| {
+        let mismatch = || format!("it holds what belongs at {own_path}").into();
+        (own_path == path).then(|| Record::OfCore(Box::new(write))).ok_or_else(mismatch)
+    };
+    match path {
+        EPOCH => {
+            let epoch = proto::Epoch::decode(bytes)?.epoch.ok_or("it has no epoch")?;
+            Ok(Record::Epoch(u32::try_from(epoch)? % EPOCHS))
+        }
+        MASTER_KEY => {
+            let keys = proto::AmrmTokenSecretManagerState::decode(bytes)?;
+            let current = keys.current_master_key.ok_or("it has no key")?;
+            Ok(Record::MasterKeys(std::iter::once(current).chain(keys.next_master_key).collect()))
+        }
+        NODE_KEY => Ok(Record::NodeKey(Message::decode(bytes)?)),
+        ROSTER => of_core(ROSTER.to_owned(), Write::Roster(roster::decode(bytes)?)),
+        _ if path.starts_with(SET_ASIDE) => Ok(Record::SetAside),
+        _ if is_application(path) => {
+            let record = application(Message::decode(bytes)?, types)?;
+            of_core(application_path(record.submission.id), Write::Application(record))
+        }
+        _ if application_above(path).is_some() => {
+            let record = attempt(Message::decode(bytes)?, types)?;
+            of_core(attempt_path(record.id), Write::Attempt(record))
+        }
+        _ => Err("this release does not know its kind".into()),
+    }
 }
 
 fn application_message(

@@ -1,0 +1,95 @@
+//! What a master sends to start a container, in the core's terms.
+
+use creel_ipc::RemoteError;
+use creel_model::{Partition, ResourceTypes, Timestamp};
+use creel_node_core::{Assignment, LaunchSpec, LocalFile, Source, Unpack, Visibility};
+use creel_proto::{
+    self as proto, ContainerTokenIdentifier, LocalResourceType, LocalResourceVisibility, Malformed,
+    required,
+};
+use creel_token::Credentials;
+
+const RUNTIME_VARIABLE: &str = "YARN_CONTAINER_RUNTIME_TYPE";
+
+pub(crate) fn read_assignment(
+    said: &ContainerTokenIdentifier,
+    types: &ResourceTypes,
+) -> Result<Assignment, RemoteError> {
+    Ok(Assignment {
+        id: required(said.container_id, "container_id")?,
+        user: said.app_submitter().into(),
+        size: said
+            .resource
+            .as_ref()
+            .ok_or(Malformed::Missing("resource"))?
+            .to_model(types)
+            .map_err(RemoteError::yarn)?,
+        priority: said.priority.unwrap_or_default().priority(),
+        request_id: said.allocation_request_id(),
+        partition: Partition::named(said.node_label_expression()),
+        granted_at: Timestamp(said.creation_time()),
+        expires_at: Timestamp(said.expiry_time_stamp()),
+        version: said.version(),
+    })
+}
+
+pub(crate) fn read_spec(context: proto::ContainerLaunchContext) -> Result<LaunchSpec, RemoteError> {
+    Credentials::decode(context.tokens()).map_err(RemoteError::yarn)?;
+    let files = context
+        .local_resources
+        .into_iter()
+        .map(|entry| Ok((entry.key.unwrap_or_default(), read_file(entry.value)?)));
+    let variables = context
+        .environment
+        .into_iter()
+        .map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default()));
+    let spec = LaunchSpec {
+        files: files.collect::<Result<_, Malformed>>()?,
+        environment: variables.collect(),
+        command: context.command,
+        credentials: context.tokens.unwrap_or_default(),
+    };
+    // A job that asks for an image must never run outside it.
+    match spec
+        .environment
+        .get(RUNTIME_VARIABLE)
+        .filter(|runtime| !matches!(runtime.as_str(), "" | "default"))
+    {
+        Some(runtime) => Err(RemoteError::yarn(format_args!(
+            "The container runtime {runtime:?} ({RUNTIME_VARIABLE}) is not supported"
+        ))),
+        None => Ok(spec),
+    }
+}
+
+pub(crate) fn read_file(resource: Option<proto::LocalResource>) -> Result<LocalFile, Malformed> {
+    let resource = resource.ok_or(Malformed::Missing("value of a local resource"))?;
+    let url = resource.resource.as_ref().ok_or(Malformed::Missing("URL of a local resource"))?;
+    resource
+        .r#type
+        .and(resource.visibility)
+        .ok_or(Malformed::Missing("type or visibility of a local resource"))?;
+    let source = Source {
+        scheme: url.scheme.as_deref().unwrap_or("file").to_ascii_lowercase(),
+        authority: if url.port() > 0 {
+            format!("{}:{}", url.host(), url.port())
+        } else {
+            url.host().to_owned()
+        },
+        path: url.file().to_owned(),
+        modified_at: Timestamp(resource.timestamp()),
+        unpack: match resource.r#type() {
+            LocalResourceType::File => Unpack::Never,
+            LocalResourceType::Archive => Unpack::Archive,
+            LocalResourceType::Pattern => {
+                Unpack::Matching(resource.pattern.as_deref().unwrap_or(".*").to_owned())
+            }
+        },
+    };
+    let visibility = match resource.visibility() {
+        LocalResourceVisibility::Public => Visibility::Public,
+        LocalResourceVisibility::Private => Visibility::Private,
+        LocalResourceVisibility::Application => Visibility::Application,
+    };
+    Ok(LocalFile { source, visibility })
+}

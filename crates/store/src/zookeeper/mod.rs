@@ -1,0 +1,105 @@
+//! Hadoop's election and Hadoop's store, on ZooKeeper.
+
+mod election;
+mod znodes;
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use zookeeper_client::{Acls, Client, CreateMode, CreateOptions, Error};
+
+pub use election::{Election, Holder, Standing};
+pub use znodes::{Fence, Znodes};
+
+use crate::{Lease, Loss, Problem, StoreError};
+
+const PERSISTENT: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Ensemble {
+    /// `host:port,...`, and maybe a path after that.
+    pub address: String,
+    pub session_timeout: Duration,
+    /// The key, and where it was set.
+    pub source: String,
+}
+
+/// It ends when its last copy is dropped.
+#[derive(Clone, Debug)]
+pub struct Session {
+    client: Client,
+    place: String,
+}
+
+impl Session {
+    /// `secret` makes the identity by which this session, and no other, passes its fence.
+    pub async fn open(ensemble: &Ensemble, secret: u128) -> Result<Self, StoreError> {
+        let place = format!("ZooKeeper at {} ({})", ensemble.address, ensemble.source);
+        let connector = Client::connector()
+            .with_session_timeout(ensemble.session_timeout)
+            .with_fail_eagerly()
+            .with_auth("digest", format!("creel:{secret:x}").as_bytes());
+        match connector.connect(&ensemble.address).await {
+            Ok(client) => Ok(Self { client, place }),
+            Err(cause) => Err(StoreError { place, problem: cause.into() }),
+        }
+    }
+
+    /// Its lock goes with it at once, unless ZooKeeper is out of reach.
+    pub async fn close(self) {
+        let mut watcher = self.client.state_watcher();
+        drop(self);
+        let ended = async {
+            while !watcher.state().is_terminated() {
+                watcher.changed().await;
+            }
+        };
+        let _ = timeout(CLOSE_TIMEOUT, ended).await;
+    }
+
+    fn error(&self, problem: impl Into<Problem>) -> StoreError {
+        StoreError { place: self.place.clone(), problem: problem.into() }
+    }
+
+    /// A third of the timeout is spare, so the lease ends well before the session can.
+    fn lease_end(&self) -> Instant {
+        Instant::now() + self.client.session_timeout() * 2 / 3
+    }
+
+    /// Take it when the lead has just been won, and keep it with [`Self::renew`].
+    pub fn lease(&self) -> Lease {
+        Lease::until(self.lease_end())
+    }
+
+    /// Returns when the lease has been lost for a known reason.
+    pub async fn renew(self, lease: Lease, election: Option<Election>, fence: Option<Fence>) {
+        let interval = self.client.session_timeout() / 10;
+        loop {
+            let end = self.lease_end();
+            let confirmed = async {
+                if let Some(fence) = &fence {
+                    fence.pass(&self.client, |_| Ok(())).await?;
+                }
+                match &election {
+                    Some(election) => election.confirm(&self.client).await.map(Some),
+                    None => Ok(None),
+                }
+            };
+            match confirmed.await {
+                Ok(watcher) => {
+                    lease.update(Ok(end));
+                    match watcher {
+                        Some(watcher) => drop(timeout(interval, watcher.changed()).await),
+                        None => sleep(interval).await,
+                    }
+                }
+                Err(Problem::Lost(loss)) => return lease.update(Err(loss)),
+                Err(Problem::ZooKeeper(Error::SessionExpired)) => {
+                    return lease.update(Err(Loss::Lapsed));
+                }
+                Err(_) => sleep(interval / 10).await,
+            }
+        }
+    }
+}
