@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} does not answer"
+      - alert: CreelNoneActive
+        expr: max by (job) (creel_active) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No ResourceManager is active. Their logs say what they wait for"
       - alert: CreelStoreFailing
         expr: increase(creel_store_failed_writes_total[5m]) > 0
         labels: {severity: critical}

@@ -138,8 +138,8 @@ impl Candidate {
         election: &Election,
     ) -> Result<(), DaemonError> {
         let own = ActiveRmInfo {
-            cluster_id: availability.cluster_id.clone(),
-            rm_id: availability.id.clone(),
+            cluster_id: Some(availability.cluster_id.clone()),
+            rm_id: Some(availability.id.clone()),
             creel_host: Some(rustix::system::uname().nodename().to_string_lossy().into_owned()),
         };
         loop {
@@ -153,19 +153,19 @@ impl Candidate {
                     .filter(|active| active.cluster_id == own.cluster_id);
                 let active = active.ok_or_else(|| DaemonError::ForeignLock {
                     folder: election.folder.clone(),
-                    cluster_id: own.cluster_id.clone(),
+                    cluster_id: availability.cluster_id.clone(),
                 })?;
                 // A lock under our own name is an earlier session's, since we have the admin port.
                 if active != own {
-                    tracing::info!("standing by, since {} is active", active.rm_id);
+                    tracing::info!("standing by, since {} is active", active.rm_id());
                     let peer = availability
                         .peers
                         .iter()
-                        .find(|peer| peer.id == active.rm_id && active.creel_host.is_some());
+                        .find(|peer| peer.id == active.rm_id() && active.creel_host.is_some());
                     let death = await_death(peer.map(|peer| peer.admin.to_string()), self.has_led);
                     tokio::select! {
                         () = holder.changed() => continue,
-                        () = death => tracing::warn!("the admin port of {} refuses connections; taking over", active.rm_id),
+                        () = death => tracing::warn!("the admin port of {} refuses connections; taking over", active.rm_id()),
                         sponsor = self.await_order(Role::Active) => self.sponsor = Some(sponsor),
                     }
                 }

@@ -94,7 +94,28 @@ fn read_ids(config: &Config) -> Result<Option<Vec<String>>, ConfigError> {
     })
 }
 
+/// Protection that Creel lacks, with the one value that asks for none.
+const GUARDS: [(&str, &str); 4] = [
+    ("hadoop.zk.acl", "world:anyone:rwcda"),
+    ("hadoop.zk.auth", ""),
+    ("yarn.resourcemanager.zk-state-store.root-node.acl", ""),
+    ("yarn.resourcemanager.zk-client-ssl.enabled", "false"),
+];
+
 fn read_ensemble(config: &Config) -> Result<Ensemble, ConfigError> {
+    for (key, harmless) in GUARDS {
+        if config
+            .get::<String>(key)?
+            .is_some_and(|value| !value.is_empty() && !value.eq_ignore_ascii_case(harmless))
+        {
+            // The usual error would show the value, which may be a password.
+            let problem = format!(
+                "{key}, {}: Creel does not support ACLs, authentication or TLS on ZooKeeper, and will not run without them",
+                config.origin(key)
+            );
+            return Err(ConfigError::in_file(config.folder(), problem));
+        }
+    }
     let both = [key("zk-address"), "hadoop.zk.address".to_owned()];
     let given: Vec<_> = both.iter().filter(|key| config.raw(key).is_some()).collect();
     let name = given.first().ok_or_else(|| {
@@ -196,8 +217,13 @@ pub struct Availability {
 impl Availability {
     pub(crate) fn read(config: &Config) -> Result<Option<Self>, ConfigError> {
         let Some(ids) = read_ids(config)? else { return Ok(None) };
-        for port in [Port::CLIENT, Port::SCHEDULER, Port::TRACKER] {
+        for port in [Port::CLIENT, Port::SCHEDULER, Port::TRACKER, Port::ADMIN, Port::WEB] {
             port.read_all(config)?;
+            let plain = key(port.0);
+            if config.is_set(&plain) && config.raw(&plain).is_some() {
+                config
+                    .warn(&plain, "as in Hadoop, only the same key with an id of ha.rm-ids counts");
+            }
         }
         let id = find_own_id(config, &ids)?;
         let peer = |id: &String| {

@@ -108,8 +108,8 @@ async fn a_leader_steps_down_without_zookeeper_or_its_lock() {
     let (client, lock) =
         (pair.zookeeper.client().await, "/yarn-leader-election/test/ActiveStandbyElectorLock");
     let hadoops = proto::ActiveRmInfo {
-        cluster_id: "test".to_owned(),
-        rm_id: "rm2".to_owned(),
+        cluster_id: Some("test".to_owned()),
+        rm_id: Some("rm2".to_owned()),
         creel_host: None,
     };
     let mut theft = client.new_multi_writer();

@@ -193,7 +193,7 @@ fn a_bad_or_dangerous_setting_stops_start_up_naming_file_line_and_key() {
         let output = site.daemon(role).output().unwrap();
         let message = text(&output.stderr);
         assert!(
-            message.contains(&format!("yarn-site.xml:19: {key} = \"{value}\""))
+            message.contains(&format!("yarn-site.xml:21: {key} = \"{value}\""))
                 && message.contains(cause),
             "{message}"
         );

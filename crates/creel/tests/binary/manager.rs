@@ -205,6 +205,12 @@ async fn acknowledged_applications_survive_a_crash() {
     site.daemons[0].kill().unwrap();
     site.daemons[0].wait().unwrap();
     site.start(site.daemon("resourcemanager"));
+    crate::recovery::await_running(&site, creel_model::ContainerId::new(live.attempt(1), 0, 1))
+        .await;
+    let request = proto::FailApplicationAttemptRequest {
+        application_attempt_id: Some(live.attempt(1).into()),
+    };
+    site.client().call(proto::FailApplicationAttempt, &request).await.unwrap();
     let second = await_lines(&site.path("masters"), 2).await.remove(1);
     assert_eq!(second, creel_model::ContainerId::new(live.attempt(2), 1, 1).to_string());
     let status = async || {

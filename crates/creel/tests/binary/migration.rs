@@ -2,6 +2,7 @@
 
 use std::fs::File;
 
+use creel_proto as proto;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -9,7 +10,7 @@ use crate::hadoop::{java, one_job_at_a_time, succeed};
 use crate::jobs::{MAPREDUCE, write_mapreduce_files};
 use crate::pair::Pair;
 use crate::recovery::unmanaged;
-use crate::site::{Site, eventually, signal};
+use crate::site::{Site, eventually, shell, signal, size};
 
 const STOCK_MANAGER: &str = "yarn.server.resourcemanager.ResourceManager";
 
@@ -40,7 +41,7 @@ async fn labelled_pair() -> Pair {
 
 async fn await_application(site: &Site, what: &str, is_so: impl Fn(&Value) -> bool) -> Value {
     let find = async || {
-        Some(site.rest("apps?applicationTypes=MAPREDUCE").await["apps"]["app"][0].take())
+        Some(site.rest("apps?applicationTypes=MAPREDUCE").await["apps"]["app"][0].clone())
             .filter(&is_so)
     };
     eventually(what, find).await
@@ -76,6 +77,12 @@ async fn migrate() {
     let is_whole = |own: &Value| own["state"] == "RUNNING" && own["runningContainers"] == 2;
     let before = await_application(&pair.site, "the job's map", is_whole).await;
 
+    let on_node = async || Site::fetch(&pair.site.node_web, "/ws/v1/node/containers").await.1;
+    eventually("the map's start", async || {
+        (on_node().await.matches("\"RUNNING\"").count() == 2).then_some(())
+    })
+    .await;
+
     signal(&pair.site.daemons[0], Signal::TERM);
     pair.await_role(1, "ACTIVE").await;
     await_application(&pair.site, "the job under Creel", is_whole).await;
@@ -84,10 +91,13 @@ async fn migrate() {
         json!(["fast"])
     );
     rmadmin(["-addToClusterNodeLabels", "later"]);
-    let (waiting, killed) = (
-        pair.site.submit(unmanaged()).await.unwrap(),
-        pair.site.submit(unmanaged()).await.unwrap(),
-    );
+    let managed = proto::ApplicationSubmissionContext {
+        am_container_spec: Some(shell("true")),
+        resource: Some(size(128, &[])),
+        ..Default::default()
+    };
+    let (waiting, killed) =
+        (pair.site.submit(managed).await.unwrap(), pair.site.submit(unmanaged()).await.unwrap());
     pair.site
         .change("PUT", &format!("apps/{killed}/state?user.name=alice"), r#"{"state": "KILLED"}"#)
         .await;
@@ -99,7 +109,11 @@ async fn migrate() {
     await_application(&pair.site, "the job back under Hadoop", is_whole).await;
     assert!(pair.site.rest("get-node-labels").await.to_string().contains("later"));
     for (id, state) in [(waiting, "ACCEPTED"), (killed, "KILLED")] {
-        assert_eq!(pair.site.rest(&format!("apps/{id}")).await["app"]["state"], state);
+        let path = format!("apps/{id}");
+        eventually(state, async || {
+            (pair.site.rest(&path).await["app"]["state"] == state).then_some(())
+        })
+        .await;
     }
 
     drop(File::create(gate).unwrap());

@@ -61,8 +61,11 @@ pub(crate) async fn await_running(site: &Site, id: ContainerId) {
 
 /// It notes its pid, and ends with the status that is written to `gate`.
 fn gated(site: &Site, gate: &str) -> String {
-    let [pids, gate] = ["pids", gate].map(|name| site.path(name).display().to_string());
-    format!("echo $$ >> {pids}; until [ -s {gate} ]; do sleep 0.05; done; exit $(cat {gate})")
+    let [pids, file] = ["pids", gate].map(|name| site.path(name).display().to_string());
+    let script = format!(
+        "echo $$ >> {pids}; while [ -e {pids} ] && [ ! -s {file} ]; do sleep 0.05; done; exit $(cat {file})"
+    );
+    format!(". {}", site.write(&format!("{gate}.sh"), script).display())
 }
 
 #[tokio::test]

@@ -12,7 +12,7 @@ use creel_model::{
 use creel_proto::{self as proto, StoredApplicationState, StoredAttemptState, required, to_i64};
 use creel_rm_core::{
     ApplicationRecord, AttemptRecord, EndState, Ending, FinalStatus, GrantedContainer, NodeInfo,
-    Write,
+    Submission, Write,
 };
 use creel_store::Change;
 use creel_token::Key;
@@ -136,6 +136,10 @@ fn application_message(
     };
     (context.queue, context.priority) =
         (Some(record.queue.to_string()), Some(record.priority.into()));
+    // Hadoop fills these in before it stores a submission, and fails on one that lacks them.
+    let Submission { name, kind, tags, .. } = &*record.submission;
+    (context.application_name, context.application_type) = (Some(name.clone()), Some(kind.clone()));
+    context.application_tags = tags.iter().cloned().collect();
     let ending = record.ending.as_ref();
     let state = ending.map(|ending| match ending.state {
         EndState::Finished => StoredApplicationState::Finished,

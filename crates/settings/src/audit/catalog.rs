@@ -45,10 +45,6 @@ pub(super) const GUARDS: &[Guard] = &[
         RM,
     ),
     guard("yarn.resourcemanager.ha.curator-leader-elector.enabled", OFF, "Curator's election", RM),
-    guard("hadoop.zk.acl", &["world:anyone:rwcda"], "ACLs on ZooKeeper", RM),
-    guard("yarn.resourcemanager.zk-state-store.root-node.acl", &[""], "ACLs on ZooKeeper", RM),
-    guard("hadoop.zk.auth", &[""], "authentication to ZooKeeper", RM),
-    guard("yarn.resourcemanager.zk-client-ssl.enabled", OFF, "TLS to ZooKeeper", RM),
     guard(
         "yarn.resourcemanager.scheduler.class",
         &["*.CapacityScheduler"],
