@@ -47,6 +47,36 @@ async fn await_application(site: &Site, what: &str, is_so: impl Fn(&Value) -> bo
     eventually(what, find).await
 }
 
+fn is_whole(job: &Value) -> bool {
+    job["state"] == "RUNNING" && job["runningContainers"] == 2
+}
+
+/// Returns its report, once its map runs.
+async fn start_job(pair: &mut Pair) -> Value {
+    // The map opens a pipe, and so runs until the test has done the same.
+    let gate = pair.site.path("gate");
+    succeed(std::process::Command::new("mkfifo").arg(&gate));
+    let words = pair.site.write("words", "one two two\n");
+    let mut job = java(&pair.site.path(""), "examples.WordCount");
+    job.args([
+        "-Dmapreduce.job.node-label-expression=fast",
+        "-Dyarn.app.mapreduce.am.resource.mb=1024",
+    ]);
+    job.arg(format!("-Dmapreduce.map.java.opts=-Xmx256m @{}", gate.display()))
+        .arg(words)
+        .arg(pair.site.path("output"));
+    pair.site.start(job);
+    let before = await_application(&pair.site, "the job's map", is_whole).await;
+
+    let on_node = async || Site::fetch(&pair.site.node_web, "/ws/v1/node/containers").await.1;
+    eventually("the map's start", async || {
+        (on_node().await.matches("\"RUNNING\"").count() == 2).then_some(())
+    })
+    .await;
+
+    before
+}
+
 async fn migrate() {
     let mut pair = labelled_pair().await;
     let config = pair.site.path("");
@@ -61,27 +91,7 @@ async fn migrate() {
     let node = pair.site.rest("nodes").await["nodes"]["node"][0]["id"].as_str().unwrap().to_owned();
     rmadmin(["-replaceLabelsOnNode", &format!("{node}=fast")]);
 
-    // The map opens a pipe, and so runs until the test has done the same.
-    let gate = pair.site.path("gate");
-    succeed(std::process::Command::new("mkfifo").arg(&gate));
-    let words = pair.site.write("words", "one two two\n");
-    let mut job = java(&config, "examples.WordCount");
-    job.args([
-        "-Dmapreduce.job.node-label-expression=fast",
-        "-Dyarn.app.mapreduce.am.resource.mb=1024",
-    ]);
-    job.arg(format!("-Dmapreduce.map.java.opts=-Xmx256m @{}", gate.display()))
-        .arg(words)
-        .arg(pair.site.path("output"));
-    pair.site.start(job);
-    let is_whole = |own: &Value| own["state"] == "RUNNING" && own["runningContainers"] == 2;
-    let before = await_application(&pair.site, "the job's map", is_whole).await;
-
-    let on_node = async || Site::fetch(&pair.site.node_web, "/ws/v1/node/containers").await.1;
-    eventually("the map's start", async || {
-        (on_node().await.matches("\"RUNNING\"").count() == 2).then_some(())
-    })
-    .await;
+    let before = start_job(&mut pair).await;
 
     signal(&pair.site.daemons[0], Signal::TERM);
     pair.await_role(1, "ACTIVE").await;
@@ -116,7 +126,7 @@ async fn migrate() {
         .await;
     }
 
-    drop(File::create(gate).unwrap());
+    drop(File::create(pair.site.path("gate")).unwrap());
     assert!(pair.site.daemons[3].wait().unwrap().success());
     assert_eq!(
         std::fs::read_to_string(pair.site.path("output/part-r-00000")).unwrap(),
