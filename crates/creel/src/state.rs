@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use creel_rm::state;
+use creel_rm::state::{self, Imported};
 use creel_settings::RmSettings;
 
 use crate::daemons::load_config;
@@ -20,10 +20,11 @@ pub(crate) enum StateCommand {
         #[arg(long)]
         replace: bool,
     },
-    /// Rename a record that stops start-up, with the rest of its application
+    /// Rename records that stop start-up, each with the rest of its application
     SetAside {
-        /// Its path, as the ResourceManager printed it
-        record: String,
+        /// Their paths, as the ResourceManager printed them
+        #[arg(required = true)]
+        records: Vec<String>,
     },
 }
 
@@ -34,10 +35,14 @@ pub(crate) async fn state(folder: &Path, command: StateCommand) -> anyhow::Resul
             format!("Exported {} applications.", state::export(&settings, &file).await?)
         }
         StateCommand::Import { file, replace } => {
-            format!("Imported {} applications.", state::import(&settings, &file, replace).await?)
+            let Imported { applications, live } = state::import(&settings, &file, replace).await?;
+            let warning = format!(
+                "\nOf these, {live} had not ended. Any that has ended since the copy was made will run again."
+            );
+            format!("Imported {applications} applications.{}", if live > 0 { &warning } else { "" })
         }
-        StateCommand::SetAside { record } => {
-            format!("It is kept as {}.", state::set_aside(&settings, &record).await?)
+        StateCommand::SetAside { records } => {
+            format!("Kept as {}.", state::set_aside(&settings, &records).await?.join(", "))
         }
     };
     writeln!(io::stdout(), "{report}")?;

@@ -41,6 +41,7 @@ use creel_settings::{ListenError, QueueDocument, RmSettings};
 use creel_store::{Loss, StoreError};
 use tokio::sync::{Mutex, Semaphore};
 
+pub use records::Damage;
 pub use server::Server;
 
 #[derive(Debug, thiserror::Error)]
@@ -49,10 +50,10 @@ pub enum DaemonError {
     Listen(#[from] ListenError),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error(
-        "state store {place}: the record {path} cannot be read: {problem}. To start without it, run: creel state set-aside {path}"
-    )]
-    Record { place: String, path: String, problem: String },
+    #[error("state store {place}: {damage}\n{}", damage.advice())]
+    Damaged { place: String, damage: Damage },
+    #[error("state store {place}: an import was interrupted; run it again, with --replace")]
+    HalfImported { place: String },
     #[error(transparent)]
     Files(#[from] creel_config::ConfigError),
     #[error("{0}; is another ResourceManager using it, without yarn.resourcemanager.ha.enabled?")]

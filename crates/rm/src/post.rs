@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use axum::Router;
+use creel_config::ConfigError;
 use creel_host::Groups;
 use creel_ipc::{RemoteError, Traffic, exception};
 use creel_model::Timestamp;
@@ -76,6 +77,21 @@ impl Post {
         let standby =
             || RemoteError::new(exception::STANDBY, "This ResourceManager is not the active one");
         self.term().map(|(daemon, _)| daemon).ok_or_else(standby)
+    }
+
+    /// The settings for a new term. What is open or connected stays as it is until a restart.
+    pub(crate) fn read_settings(&self) -> Result<RmSettings, ConfigError> {
+        let first = &self.settings;
+        Ok(RmSettings {
+            client: first.client.clone(),
+            scheduler: first.scheduler.clone(),
+            tracker: first.tracker.clone(),
+            admin: first.admin.clone(),
+            web: first.web.clone(),
+            state: first.state.clone(),
+            availability: first.availability.clone(),
+            ..tokio::task::block_in_place(|| first.reloader.everything())?
+        })
     }
 
     /// Says whether it has been carried out.

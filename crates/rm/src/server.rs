@@ -5,6 +5,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use creel_config::ConfigError;
 use creel_settings::RmSettings;
 use creel_store::Loss;
 use tokio::net::TcpListener;
@@ -20,6 +21,7 @@ use crate::term::{Ports, Term, listen};
 use crate::{DaemonError, rpc, standby};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
+const REREAD_AFTER: Duration = Duration::from_secs(1);
 /// One that was told to stand by keeps out of the election for this long.
 const ABSTENTION: Duration = Duration::from_secs(3);
 
@@ -59,6 +61,7 @@ impl Server {
         let mut office = None;
         if let Some(ports) = ports {
             let mut store = leadership::open_local(&settings.state)?;
+            compact_labels(&settings)?;
             let stored = storage::load(&mut store, &settings).await?;
             office = Some(Office {
                 settings: settings.clone(),
@@ -145,39 +148,59 @@ async fn take_turns(
     }
 }
 
-/// It outlasts any outage of ZooKeeper.
+/// It outlasts any outage of ZooKeeper, and any mistake in the site's files.
 async fn await_office(candidate: &mut Candidate, pause: Duration) -> Result<Office, DaemonError> {
     sleep(pause).await;
     let mut last_complaint = String::new();
     loop {
-        match take_office(candidate).await {
-            Err(DaemonError::Store(why)) if why.is_passing() => {
-                if std::mem::replace(&mut last_complaint, why.to_string()) != last_complaint {
-                    tracing::warn!("standing by: {why}");
-                }
-                candidate.sponsor = None;
-                sleep(RETRY_AFTER).await;
-            }
+        let (complaint, is_of_files) = match take_office(candidate).await {
+            Err(DaemonError::Store(why)) if why.is_passing() => (why.to_string(), false),
+            Err(DaemonError::Files(why)) => (format!("mend this, and it takes over: {why}"), true),
             outcome => return outcome,
+        };
+        if complaint != last_complaint {
+            tracing::warn!("standing by: {complaint}");
+            last_complaint = complaint;
+        }
+        candidate.sponsor = None;
+        if is_of_files {
+            await_sound_files(candidate).await;
+        } else {
+            sleep(RETRY_AFTER).await;
+        }
+    }
+}
+
+/// Leading on older settings instead would fail the jobs of any queue that was added since.
+async fn await_sound_files(candidate: &mut Candidate) {
+    loop {
+        tokio::select! {
+            () = sleep(REREAD_AFTER) => {}
+            refused = candidate.await_order(Role::Active) => drop(refused),
+        }
+        if candidate.post.read_settings().is_ok() {
+            return;
         }
     }
 }
 
 async fn take_office(candidate: &mut Candidate) -> Result<Office, DaemonError> {
     let (mandate, mut store) = candidate.campaign().await?;
-    let first = &candidate.post.settings;
-    // What is open or connected stays as it is until a restart.
-    let mut settings = RmSettings {
-        client: first.client.clone(),
-        scheduler: first.scheduler.clone(),
-        tracker: first.tracker.clone(),
-        admin: first.admin.clone(),
-        web: first.web.clone(),
-        state: first.state.clone(),
-        availability: first.availability.clone(),
-        ..tokio::task::block_in_place(|| first.reloader.everything())?
+    let read = candidate.post.read_settings();
+    let mut settings = match read.and_then(|settings| compact_labels(&settings).map(|()| settings))
+    {
+        Ok(settings) => settings,
+        Err(why) => {
+            drop(store);
+            mandate.resign().await;
+            return Err(why.into());
+        }
     };
     let stored = storage::load(&mut store, &settings).await?;
     let ports = Ports::open(&mut settings)?;
     Ok(Office { settings, mandate, state: (store, stored), ports })
+}
+
+fn compact_labels(settings: &RmSettings) -> Result<(), ConfigError> {
+    settings.label_files.as_ref().map_or(Ok(()), |files| files.write(&files.labels))
 }

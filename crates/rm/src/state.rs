@@ -2,17 +2,24 @@
 //!
 //! A copy is itself a store in SQLite, so it has a format version.
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::Path;
+use std::time::Duration;
 
+use creel_model::ResourceTypes;
+use creel_rm_core::Write;
 use creel_settings::{RmSettings, StatePlace};
 use creel_store::{Change, Store, StoreError};
+use tokio::net::TcpStream;
 
 use crate::leadership::{self, Mandate};
-use crate::records::{self, Record};
+use crate::records::{self, Damage, Record};
 use crate::storage::StateStore;
 
 /// A copy may be older than containers that still run, whose ids must not be given out again.
 const EPOCHS_SKIPPED: u32 = 100;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -20,6 +27,10 @@ pub enum StateError {
     Store(#[from] StoreError),
     #[error("this ResourceManager stores nothing (yarn.resourcemanager.recovery.enabled)")]
     NoStore,
+    #[error("a ResourceManager is active, or its session has not expired yet; stop them all first")]
+    InUse,
+    #[error("the store has been copied, but {0}\n{advice}", advice = .0.advice())]
+    CopiedDamage(Damage),
     #[error("{0}")]
     Refused(String),
 }
@@ -28,6 +39,10 @@ type Contents = Vec<(String, Vec<u8>)>;
 
 fn count_applications(contents: &Contents) -> usize {
     contents.iter().filter(|(path, _)| records::is_application(path)).count()
+}
+
+fn has_record(contents: &Contents, path: &str) -> bool {
+    contents.iter().any(|(own, _)| own == path)
 }
 
 async fn read(settings: &RmSettings) -> Result<Contents, StateError> {
@@ -43,120 +58,181 @@ async fn read(settings: &RmSettings) -> Result<Contents, StateError> {
     }
 }
 
-/// Refuses while a ResourceManager is known to be active.
-async fn open_alone(settings: &RmSettings) -> Result<(Mandate, StateStore), StateError> {
-    let ensemble = match &settings.state {
-        StatePlace::Memory => return Err(StateError::NoStore),
-        StatePlace::Sqlite(_) => {
-            return Ok((Mandate::unopposed(), leadership::open_local(&settings.state)?));
+/// Only an active ResourceManager has its client port open.
+async fn is_any_active(settings: &RmSettings) -> bool {
+    let peers = settings.availability.iter().flat_map(|own| &own.peers);
+    for endpoint in peers.map(|peer| &peer.client).chain([&settings.client]) {
+        let probe = TcpStream::connect(endpoint.to_string());
+        if matches!(tokio::time::timeout(PROBE_TIMEOUT, probe).await, Ok(Ok(_))) {
+            return true;
         }
-        StatePlace::ZooKeeper { ensemble, .. } => ensemble,
-    };
-    let session = leadership::connect(ensemble).await?;
-    let is_in_use = match settings.availability.as_ref().and_then(|own| own.election.as_ref()) {
-        Some((_, election)) => election.look(&session).await?.holder.is_some(),
-        None => tokio::net::TcpStream::connect(settings.client.to_string()).await.is_ok(),
-    };
-    if is_in_use {
-        let why =
-            "a ResourceManager is active, or its session has not expired yet; stop them all first";
-        return Err(StateError::Refused(why.to_owned()));
     }
-    Ok(Mandate::take(session, &settings.state, None).await?)
+    false
 }
 
-/// Returns how many applications the copy has.
+/// Refuses while a ResourceManager is known to be active. Opening fences one that is not known to
+/// be, so `check` sees the contents before that too.
+async fn open_alone(
+    settings: &RmSettings,
+    check: impl Fn(&Contents) -> Result<(), StateError>,
+) -> Result<(Mandate, StateStore, Contents), StateError> {
+    let (mandate, mut store) = match &settings.state {
+        StatePlace::Memory => return Err(StateError::NoStore),
+        StatePlace::Sqlite(_) => (Mandate::unopposed(), leadership::open_local(&settings.state)?),
+        StatePlace::ZooKeeper { ensemble, .. } => {
+            let session = leadership::connect(ensemble).await?;
+            let election = settings.availability.as_ref().and_then(|own| own.election.as_ref());
+            let is_in_use = match election {
+                Some((_, election)) => election.look(&session).await?.holder.is_some(),
+                None => is_any_active(settings).await,
+            };
+            if is_in_use {
+                return Err(StateError::InUse);
+            }
+            check(&read(settings).await?)?;
+            Mandate::take(session, &settings.state, None).await?
+        }
+    };
+    let contents = store.read_all().await?;
+    check(&contents)?;
+    Ok((mandate, store, contents))
+}
+
+/// Returns how many applications the copy has. A damaged store is copied too, with an error.
 pub async fn export(settings: &RmSettings, file: &Path) -> Result<usize, StateError> {
     if file.symlink_metadata().is_ok() {
         return Err(StateError::Refused(format!("{} exists already", file.display())));
     }
     let contents = read(settings).await?;
     let count = count_applications(&contents);
+    let damage = records::decode_all(&contents, &settings.core.rules.types).err();
     let changes: Vec<_> =
         contents.into_iter().map(|(path, record)| Change::Put { path, record }).collect();
     Store::write_copy(file, &changes)?;
-    Ok(count)
+    damage.map_or(Ok(count), |damage| Err(StateError::CopiedDamage(damage)))
 }
 
-/// Returns how many applications the store then has.
+/// What an import needs to know of a store or a copy.
+#[derive(Default)]
+struct Survey<'a> {
+    epoch: Option<u32>,
+    /// Applications, by their paths.
+    live: BTreeSet<&'a str>,
+    ended: BTreeSet<&'a str>,
+}
+
+impl<'a> Survey<'a> {
+    /// It passes over damaged records.
+    fn of(contents: &'a Contents, types: &ResourceTypes) -> Self {
+        let mut survey = Self::default();
+        for (path, bytes) in contents {
+            match records::decode(path, bytes, types) {
+                Ok(Record::Epoch(epoch)) => survey.epoch = Some(epoch),
+                Ok(Record::OfCore(write)) => {
+                    if let Write::Application(record) = *write {
+                        let paths = if record.ending.is_some() {
+                            &mut survey.ended
+                        } else {
+                            &mut survey.live
+                        };
+                        paths.insert(path);
+                    }
+                }
+                _ => {}
+            }
+        }
+        survey
+    }
+}
+
+fn read_copy(file: &Path, types: &ResourceTypes) -> Result<Contents, StateError> {
+    let contents = Store::look_into(file)?.read_all()?;
+    let refusal = |why: &dyn Display| StateError::Refused(format!("{}: {why}", file.display()));
+    records::decode_all(&contents, types).map_err(|damage| refusal(&damage))?;
+    if !has_record(&contents, records::EPOCH) {
+        return Err(refusal(&"it is not a ResourceManager's state"));
+    }
+    if has_record(&contents, records::IMPORTING) {
+        return Err(refusal(&"it was made in the middle of an import"));
+    }
+    Ok(contents)
+}
+
+/// Applications that the store has after an import.
+#[derive(Clone, Copy, Debug)]
+pub struct Imported {
+    pub applications: usize,
+    pub live: usize,
+}
+
 pub async fn import(
     settings: &RmSettings,
     file: &Path,
     may_replace: bool,
-) -> Result<usize, StateError> {
-    let contents = Store::look_into(file)?.read_all()?;
+) -> Result<Imported, StateError> {
     let types = &settings.core.rules.types;
-    for (path, record) in &contents {
-        let damaged = |why| {
-            StateError::Refused(format!(
-                "{}: the record {path} cannot be read: {why}",
-                file.display()
-            ))
-        };
-        records::decode(path, record, types).map_err(damaged)?;
-    }
-    let epoch_of = |contents: &Contents| {
-        let record = contents.iter().find(|(path, _)| path == records::EPOCH)?;
-        if let Ok(Record::Epoch(epoch)) = records::decode(&record.0, &record.1, types) {
-            Some(epoch)
-        } else {
-            None
-        }
+    let copy = read_copy(file, types)?;
+    let is_free = |present: &Contents| match count_applications(present) {
+        count if count > 0 && !may_replace => Err(StateError::Refused(format!(
+            "the store has {count} applications; give --replace to drop them"
+        ))),
+        _ => Ok(()),
     };
-    let epoch = epoch_of(&contents).ok_or_else(|| {
-        StateError::Refused(format!("{} is not a ResourceManager's state", file.display()))
-    })?;
-
-    let (mandate, mut store) = open_alone(settings).await?;
-    let (present, count) = (store.read_all().await?, count_applications(&contents));
-    if count_applications(&present) > 0 && !may_replace {
-        let why = format!(
-            "the store has {} applications; give --replace to drop them",
-            count_applications(&present)
-        );
-        return Err(StateError::Refused(why));
+    let (mandate, mut store, present) = open_alone(settings, is_free).await?;
+    for (path, record) in &copy {
+        let too_large = |why| StateError::Refused(format!("{path} does not fit: {why}"));
+        store.check_size(path, record).map_err(too_large)?;
     }
-    let epoch = records::next_epoch(epoch.max(epoch_of(&present).unwrap_or(0)) + EPOCHS_SKIPPED);
-    let removals = present
-        .into_iter()
-        .filter(|(path, _)| path != records::EPOCH)
-        .map(|(path, _)| Change::Remove { path });
-    let puts = contents
-        .into_iter()
-        .filter(|(path, _)| path != records::EPOCH)
-        .map(|(path, record)| Change::Put { path, record });
-    commit_all(&mut store, &std::iter::once(epoch).chain(removals).chain(puts).collect::<Vec<_>>())
-        .await?;
+
+    let (of_copy, of_store) = (Survey::of(&copy, types), Survey::of(&present, types));
+    // With the copy's records, these would run a second time.
+    let ended_since = &of_copy.live & &of_store.ended;
+    let is_replaced = |(path, _): &&(String, Vec<u8>)| {
+        ![records::EPOCH, records::IMPORTING].contains(&path.as_str())
+            && !ended_since.contains(records::application_above(path).unwrap_or(path))
+    };
+    let epoch = of_copy.epoch.max(of_store.epoch).unwrap_or(0) + EPOCHS_SKIPPED;
+    let mut changes = vec![
+        Change::Put { path: records::IMPORTING.to_owned(), record: Vec::new() },
+        records::next_epoch(epoch),
+    ];
+    for (path, _) in present.iter().filter(is_replaced) {
+        changes.push(Change::Remove { path: path.clone() });
+    }
+    for (path, record) in copy.iter().filter(is_replaced).cloned() {
+        changes.push(Change::Put { path, record });
+    }
+    changes.push(Change::Remove { path: records::IMPORTING.to_owned() });
+    commit_all(&mut store, &changes).await?;
     drop(store);
     mandate.resign().await;
-    Ok(count)
+    Ok(Imported {
+        applications: count_applications(&copy),
+        live: of_copy.live.len() - ended_since.len(),
+    })
 }
 
-/// The record, with those below it, stays in the store under another name. Returns that name.
-pub async fn set_aside(settings: &RmSettings, path: &str) -> Result<String, StateError> {
-    let (mandate, mut store) = open_alone(settings).await?;
-    let contents = store.read_all().await?;
-    if !contents.iter().any(|(own, _)| own == path) {
-        return Err(StateError::Refused(format!(
-            "state store {} has no record {path:?}",
-            store.place()
-        )));
-    }
+/// Each record, with those below it, stays in the store under another name. Returns those names.
+pub async fn set_aside(settings: &RmSettings, paths: &[String]) -> Result<Vec<String>, StateError> {
+    let has_all = |contents: &Contents| match paths.iter().find(|path| !has_record(contents, path))
+    {
+        Some(path) => Err(StateError::Refused(format!("the state store has no record {path:?}"))),
+        None => Ok(()),
+    };
+    let (mandate, mut store, contents) = open_alone(settings, has_all).await?;
     // Without one of its attempts, an application could run twice.
-    let branch = records::application_above(path).unwrap_or(path);
+    let branches: BTreeSet<_> =
+        paths.iter().map(|path| records::application_above(path).unwrap_or(path)).collect();
     let members = contents
         .into_iter()
-        .filter(|(own, _)| own == branch || records::application_above(own) == Some(branch));
+        .filter(|(path, _)| branches.contains(records::application_above(path).unwrap_or(path)));
     let copies =
-        members.map(|(own, record)| Change::Put { path: records::aside_path(&own), record });
-    commit_all(
-        &mut store,
-        &copies.chain([Change::Remove { path: branch.to_owned() }]).collect::<Vec<_>>(),
-    )
-    .await?;
+        members.map(|(path, record)| Change::Put { path: records::aside_path(&path), record });
+    let removals = branches.iter().map(|branch| Change::Remove { path: (*branch).to_owned() });
+    commit_all(&mut store, &copies.chain(removals).collect::<Vec<_>>()).await?;
     drop(store);
     mandate.resign().await;
-    Ok(records::aside_path(branch))
+    Ok(branches.into_iter().map(records::aside_path).collect())
 }
 
 /// In one transaction on SQLite. ZooKeeper takes only so much at a time.

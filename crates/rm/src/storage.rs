@@ -30,6 +30,14 @@ impl StateStore {
         }
     }
 
+    /// Whether the record would fit in a transaction of its own.
+    pub(crate) fn check_size(&self, path: &str, record: &[u8]) -> Result<(), StoreError> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::ZooKeeper(store, _) => store.check_size(path, record),
+        }
+    }
+
     pub(crate) async fn commit(&mut self, changes: &[&Change]) -> Result<(), StoreError> {
         match self {
             Self::Sqlite(store) => store.commit(changes.iter().copied()),
@@ -61,26 +69,24 @@ pub(crate) async fn load(
     let (mut epoch, mut records) = (settings.first_epoch, Records::default());
     let (mut masters, mut nodes) = (Vec::new(), None);
     let key = |message: &_| Key::from_message(settings.rpc.algorithm, message);
-    for (path, bytes) in store.read_all().await? {
-        match records::decode(&path, &bytes, &settings.core.rules.types) {
-            Ok(Record::Epoch(next)) => epoch = next,
-            Ok(Record::MasterKeys(keys)) => masters = keys.iter().map(key).collect(),
-            Ok(Record::NodeKey(message)) => nodes = Some(key(&message)),
-            Ok(Record::OfCore(write)) => records.apply(*write),
-            Ok(Record::SetAside) => {}
-            Err(problem) => {
-                return Err(DaemonError::Record {
-                    place: store.place().to_owned(),
-                    path,
-                    problem: problem.to_string(),
-                });
-            }
+    let place = store.place().to_owned();
+    let decoded = records::decode_all(&store.read_all().await?, &settings.core.rules.types)
+        .map_err(|damage| DaemonError::Damaged { place: place.clone(), damage })?;
+    for record in decoded {
+        match record {
+            Record::Epoch(next) => epoch = next,
+            Record::MasterKeys(keys) => masters = keys.iter().map(key).collect(),
+            Record::NodeKey(message) => nodes = Some(key(&message)),
+            Record::OfCore(write) => records.apply(*write),
+            Record::SetAside => {}
+            Record::Importing => return Err(DaemonError::HalfImported { place }),
         }
     }
     let nodes = nodes.unwrap_or_else(|| Key::generate(settings.rpc.algorithm));
     let mut changes = vec![records::next_epoch(epoch), records::node_key(&nodes)];
     if masters.is_empty() {
-        masters.push(Key::generate(settings.rpc.algorithm));
+        masters
+            .push(Key::generate_of_length(settings.rpc.algorithm, settings.rpc.master_key_bytes));
         changes.push(records::master_key(&masters[0]));
     }
     store.commit(&changes.iter().collect::<Vec<_>>()).await?;

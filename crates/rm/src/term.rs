@@ -54,9 +54,6 @@ impl Term {
         lease: Lease,
         history: Option<Inbox>,
     ) -> Result<Self, DaemonError> {
-        if let Some(files) = &settings.label_files {
-            files.write(&files.labels)?;
-        }
         if let Some(inbox) = &history {
             let recovered = stored.records.applications.keys().copied().collect();
             inbox.add(Note::Term {

@@ -201,6 +201,7 @@ impl StatePlace {
 #[derive(Clone, Debug)]
 pub struct Peer {
     pub id: String,
+    pub client: Endpoint,
     pub admin: Endpoint,
     pub web: Endpoint,
 }
@@ -227,9 +228,9 @@ impl Availability {
         }
         let id = find_own_id(config, &ids)?;
         let peer = |id: &String| {
-            let [admin, web] =
-                [Port::ADMIN, Port::WEB].map(|port| port.read(config, Some(id), None));
-            Ok(Peer { id: id.clone(), admin: admin?, web: web? })
+            let [client, admin, web] = [Port::CLIENT, Port::ADMIN, Port::WEB]
+                .map(|port| port.read(config, Some(id), None));
+            Ok(Peer { id: id.clone(), client: client?, admin: admin?, web: web? })
         };
         let peers = ids
             .iter()

@@ -4,11 +4,17 @@ use creel_token::Algorithm;
 
 use crate::positive;
 
+const KEY_LENGTH: &str = "hadoop.security.secret-manager.key-length";
+const DEFAULT_KEY_BITS: usize = 64;
+const MAX_KEY_BITS: usize = 8192;
+
 /// What every RPC server needs.
 #[derive(Clone, Copy, Debug)]
 pub struct RpcSettings {
     pub limits: Limits,
     pub algorithm: Algorithm,
+    /// Of the key that signs masters' tokens. Hadoop drops a stored one of any other length.
+    pub master_key_bytes: usize,
 }
 
 impl RpcSettings {
@@ -26,6 +32,14 @@ impl RpcSettings {
                     _ => Err("only HmacSHA1 and HmacSHA256 are supported"),
                 }
             })?;
-        Ok(Self { limits, algorithm: algorithm.unwrap_or_default() })
+        let key_bits = config.get(KEY_LENGTH)?.unwrap_or(DEFAULT_KEY_BITS);
+        if !(1..=MAX_KEY_BITS).contains(&key_bits) {
+            return Err(config.error(KEY_LENGTH, format!("it must be from 1 to {MAX_KEY_BITS}")));
+        }
+        Ok(Self {
+            limits,
+            algorithm: algorithm.unwrap_or_default(),
+            master_key_bytes: key_bits.div_ceil(8),
+        })
     }
 }

@@ -35,10 +35,24 @@ enum Problem {
     Lost(#[from] Loss),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error(
+        "it is damaged ({0}). A daemon starts empty once the file, and any -wal file beside it, are moved away"
+    )]
+    Corrupt(rusqlite::Error),
     #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
+    Sqlite(rusqlite::Error),
     #[error(transparent)]
     ZooKeeper(#[from] zookeeper_client::Error),
+}
+
+impl From<rusqlite::Error> for Problem {
+    fn from(cause: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match cause.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::Corrupt(cause),
+            _ => Self::Sqlite(cause),
+        }
+    }
 }
 
 impl StoreError {

@@ -132,7 +132,11 @@ pub fn claim(file: &Path) -> std::io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
     let private = |path: &Path| OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-    let lock = private(&file.with_extension("lock"))?;
+    if !file.try_exists()? {
+        private(file)?;
+    }
+    // Two links to one file must lead to one lock.
+    let lock = private(&file.canonicalize()?.with_extension("lock"))?;
     lock.try_lock().map_err(|why| match why {
         TryLockError::WouldBlock => std::io::Error::other("another daemon is using it"),
         TryLockError::Error(why) => why,
@@ -204,8 +208,19 @@ mod tests {
     fn a_second_daemon_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let _first = Store::open(&folder.path().join("store.db")).unwrap();
-        let second = Store::open(&folder.path().join("store.db"));
-        assert!(second.unwrap_err().to_string().contains("another daemon"));
+        std::os::unix::fs::symlink("store.db", folder.path().join("link.db")).unwrap();
+        for name in ["store.db", "link.db"] {
+            let second = Store::open(&folder.path().join(name));
+            assert!(second.unwrap_err().to_string().contains("another daemon"));
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_with_what_to_do() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("store.db");
+        std::fs::write(&file, [7; 4096]).unwrap();
+        assert!(Store::open(&file).unwrap_err().to_string().contains("moved away"));
     }
 
     #[test]

@@ -28,9 +28,13 @@ pub struct Key {
     keyed: Keyed,
 }
 
+fn randomize(bytes: &mut [u8]) {
+    getrandom::fill(bytes).expect("the kernel provides random bytes");
+}
+
 pub fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the kernel provides random bytes");
+    randomize(&mut bytes);
     bytes
 }
 
@@ -44,9 +48,15 @@ impl Key {
         Self { id, secret: secret.to_vec(), keyed }
     }
 
-    /// The id is random too, so that a node does not mistake a new key for an earlier one.
     pub fn generate(algorithm: Algorithm) -> Self {
-        Self::new(algorithm, i32::from_be_bytes(random_bytes()) & i32::MAX, &random_bytes::<32>())
+        Self::generate_of_length(algorithm, 32)
+    }
+
+    /// The id is random too, so that a node does not mistake a new key for an earlier one.
+    pub fn generate_of_length(algorithm: Algorithm, bytes: usize) -> Self {
+        let mut secret = vec![0; bytes];
+        randomize(&mut secret);
+        Self::new(algorithm, i32::from_be_bytes(random_bytes()) & i32::MAX, &secret)
     }
 
     pub fn from_message(algorithm: Algorithm, key: &MasterKey) -> Self {

@@ -133,6 +133,8 @@ impl Site {
             ("yarn.resourcemanager.admin.address", &admin),
             ("yarn.resourcemanager.webapp.address", &web),
             ("yarn.resourcemanager.recovery.enabled", &self.is_kept.to_string()),
+            // The nodes are in this process, so no container outlives it.
+            ("yarn.resourcemanager.work-preserving-recovery.enabled", "false"),
             ("creel.resourcemanager.state-dir", &self.path("state")),
             ("yarn.scheduler.minimum-allocation-mb", "128"),
             ("yarn.scheduler.maximum-allocation-mb", &memory_mb),

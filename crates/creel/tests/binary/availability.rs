@@ -11,7 +11,7 @@ use zookeeper_client::{Acls, CreateMode};
 use crate::hadoop::{java, succeed};
 use crate::pair::Pair;
 use crate::recovery::{assert_all_known, await_running, submit_until_it_fails, unmanaged};
-use crate::site::{Site, await_lines, is_alive, refusal, shell, signal, size};
+use crate::site::{Site, await_lines, eventually, is_alive, refusal, shell, signal, size};
 
 const SHORT_SESSIONS: (&str, &str) = ("hadoop.zk.timeout-ms", "4000");
 const ROOT: &str = "/rmstore/ZKRMStateRoot";
@@ -151,8 +151,31 @@ async fn without_an_election_the_fence_alone_stops_the_old_leader() {
     assert_eq!(refusal(refresh).class, exception::STANDBY);
     pair.await_role(1, "ACTIVE").await;
     assert_all_known(&pair.site, &[id]).await;
+    let set_aside = pair.site.daemon("state").args(["set-aside", "EpochNode"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&set_aside.stderr).contains("a ResourceManager is active"));
     rmadmin(&["-transitionToStandby", "rm2"]);
     assert_eq!(rmadmin(&["-getServiceState", "rm2"]).trim(), "standby");
+}
+
+#[tokio::test]
+async fn a_standby_with_a_broken_file_says_so_and_takes_over_once_it_is_mended() {
+    let mut pair = Pair::up(&[]).await;
+    let id = pair.site.submit(unmanaged()).await.unwrap();
+    let sound = std::fs::read(pair.site.path("capacity-scheduler.xml")).unwrap();
+    pair.site.write("capacity-scheduler.xml", "<configuration>");
+    let mut check = java(&pair.site.path(""), "yarn.client.cli.RMAdminCLI");
+    let health = check.args(["-checkHealth", "rm2"]).output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&health.stderr).contains("capacity-scheduler.xml"),
+        "{health:?}"
+    );
+
+    pair.site.daemons[0].kill().unwrap();
+    let log = || std::fs::read_to_string(pair.site.path("daemons.log")).unwrap();
+    eventually("complaint", async || log().contains("mend this").then_some(())).await;
+    pair.site.write("capacity-scheduler.xml", sound);
+    pair.await_role(1, "ACTIVE").await;
+    assert_all_known(&pair.site, &[id]).await;
 }
 
 #[tokio::test]

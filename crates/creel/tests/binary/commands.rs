@@ -164,6 +164,34 @@ fn up_gives_its_command_a_cluster_on_loopback_only() {
     assert!(!fs::exists(text(&output.stderr).lines().last().unwrap()).unwrap());
 }
 
+#[tokio::test]
+async fn up_starts_a_kept_application_again_after_a_crash() {
+    let mut site = Site::configure(&[]);
+    let (folder, web, runs) = (site.path("cluster"), site.path("web"), site.path("runs"));
+    let up = || {
+        let mut up = creel();
+        let script = r#"sed -n 's/.*resourcemanager.webapp.address.*<value>\([^<]*\).*/\1/p' $HADOOP_CONF_DIR/yarn-site.xml >> $0
+            while kill -0 $PPID; do sleep 0.1; done"#;
+        up.arg("up").arg("--dir").arg(&folder).args(["--", "sh", "-c", script]).arg(&web);
+        up
+    };
+    site.start(up());
+    site.web = await_lines(&web, 1).await.remove(0);
+    let command =
+        format!("echo $CONTAINER_ID >> {0}; while [ -e {0} ]; do sleep 0.1; done", runs.display());
+    let submission = serde_json::json!({
+        "application-id": "application_1_0001",
+        "max-app-attempts": 2,
+        "am-container-spec": {"commands": {"command": command}},
+        "resource": {"memory": 128, "vCores": 1},
+    });
+    assert_eq!(site.change("POST", "apps?user.name=alice", &submission.to_string()).await.0, 202);
+    await_lines(&runs, 1).await;
+
+    site.replace(0, up());
+    assert!(await_lines(&runs, 2).await[1].ends_with("_0001_02_000001"));
+}
+
 #[test]
 fn up_does_not_overwrite_a_sites_own_files() {
     let site = Site::configure(&[]);

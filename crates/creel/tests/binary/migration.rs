@@ -10,7 +10,7 @@ use crate::hadoop::{java, one_job_at_a_time, succeed};
 use crate::jobs::{MAPREDUCE, write_mapreduce_files};
 use crate::pair::Pair;
 use crate::recovery::unmanaged;
-use crate::site::{Site, eventually, shell, signal, size};
+use crate::site::{Site, await_lines, eventually, is_alive, shell, signal, size};
 
 const STOCK_MANAGER: &str = "yarn.server.resourcemanager.ResourceManager";
 
@@ -138,6 +138,36 @@ async fn migrate() {
         .await
         .to_string();
     assert_eq!(attempts.matches("appAttemptId").count(), 1, "{attempts}");
+}
+
+#[tokio::test]
+async fn hadoop_takes_up_a_running_master_from_a_store_that_creel_founded() {
+    let mut pair = labelled_pair().await;
+    pair.start(0, pair.site.daemon("resourcemanager"));
+    pair.await_role(0, "ACTIVE").await;
+    pair.start(1, java(&pair.site.path(""), STOCK_MANAGER));
+    pair.site.start(pair.site.daemon("nodemanager"));
+    pair.site.await_node().await;
+    let pids = pair.site.path("pids");
+    let managed = proto::ApplicationSubmissionContext {
+        am_container_spec: Some(shell(&format!("echo $$ >> {}; exec sleep 600", pids.display()))),
+        resource: Some(size(128, &[])),
+        ..Default::default()
+    };
+    let id = pair.site.submit(managed).await.unwrap();
+    let (pids, mut unmanaged) = (await_lines(&pids, 1).await, pair.site.master("").await);
+
+    pair.await_role(1, "STANDBY").await;
+    signal(&pair.site.daemons[0], Signal::TERM);
+    pair.await_role(1, "ACTIVE").await;
+    let path = format!("apps/{id}");
+    let is_running =
+        async || (pair.site.rest(&path).await["app"]["runningContainers"] == 1).then_some(());
+    eventually("the master under Hadoop", is_running).await;
+    let attempts = pair.site.rest(&format!("apps/{id}/appattempts")).await.to_string();
+    assert!(attempts.contains("LAUNCHED") && is_alive(&pids[0]), "{attempts}");
+    // Its token was signed with Creel's key.
+    unmanaged.register_again(&pair.site).await;
 }
 
 #[test]

@@ -195,17 +195,63 @@ async fn a_damaged_record_stops_the_start_until_it_is_set_aside() {
     assert!(refusal(&site, &["state", "set-aside", &path]).contains("another daemon"));
     site.daemons[0].kill().unwrap();
     site.daemons[0].wait().unwrap();
-    let damage = Change::Put { path: path.clone(), record: b"\xff\xff".to_vec() };
-    Store::open(&site.path("creel/resourcemanager.db")).unwrap().commit([&damage]).unwrap();
+    let damage = [&path, "a b"]
+        .map(|path| Change::Put { path: path.to_owned(), record: b"\xff\xff".to_vec() });
+    Store::open(&site.path("creel/resourcemanager.db")).unwrap().commit(&damage).unwrap();
 
-    assert!(
-        refusal(&site, &["resourcemanager"]).contains(&format!("creel state set-aside {path}"))
-    );
-    succeed(site.daemon("state").args(["set-aside", &path]));
+    let (advice, copy) = (format!("creel state set-aside {path} 'a b'"), site.path("copy.db"));
+    assert!(refusal(&site, &["resourcemanager"]).contains(&advice));
+    assert!(refusal(&site, &["state", "export", copy.to_str().unwrap()]).contains(&advice));
+    assert!(refusal(&site, &["state", "import", copy.to_str().unwrap()]).contains(&path));
+    succeed(site.daemon("state").args(["set-aside", &path, "a b"]));
     site.crash(0, "resourcemanager");
     site.await_manager().await;
     assert_all_known(&site, &[sound]).await;
     assert_eq!(Site::fetch(&site.web, &format!("/ws/v1/cluster/apps/{damaged}")).await.0, 404);
+}
+
+#[tokio::test]
+async fn an_old_copy_mends_an_interrupted_import_and_revives_nothing_that_has_ended() {
+    let mut site = Site::up(&RECOVERY).await;
+    let (live, killed) = (site.master("").await.id, site.master("").await.id);
+    let (copy, state) = (site.path("copy.db"), format!("apps/{killed}/state?user.name=alice"));
+    succeed(site.daemon("state").arg("export").arg(&copy));
+    site.change("PUT", &state, r#"{"state": "KILLED"}"#).await;
+    eventually("kill", async || (site.rest(&state).await["state"] == "KILLED").then_some(())).await;
+    site.daemons[0].kill().unwrap();
+    site.daemons[0].wait().unwrap();
+    let marker = Change::Put { path: "CreelRoot/Importing".to_owned(), record: Vec::new() };
+    Store::open(&site.path("creel/resourcemanager.db")).unwrap().commit([&marker]).unwrap();
+    let refusal = site.daemon("resourcemanager").output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("an import was interrupted"));
+
+    let printed = succeed(site.daemon("state").args(["import", "--replace"]).arg(&copy));
+    assert!(
+        printed.starts_with("Imported 2 applications.\nOf these, 1 had not ended."),
+        "{printed}"
+    );
+    site.crash(0, "resourcemanager");
+    site.await_manager().await;
+    assert_all_known(&site, &[live]).await;
+    assert_eq!(site.rest(&state).await["state"], "KILLED");
+}
+
+#[tokio::test]
+async fn a_record_that_zookeeper_cannot_hold_stops_an_import_before_its_first_write() {
+    let zookeeper = ZooKeeper::new().await;
+    let (source, target) = (Site::up(&RECOVERY).await, Site::configure(&zookeeper.settings()));
+    source.submit(unmanaged()).await.unwrap();
+    let large = proto::ApplicationSubmissionContext {
+        am_container_spec: Some(shell(&"x".repeat(1_100_000))),
+        ..unmanaged()
+    };
+    let (large, copy) = (source.submit(large).await.unwrap(), source.path("copy.db"));
+    succeed(source.daemon("state").arg("export").arg(&copy));
+
+    let refusal = target.daemon("state").arg("import").arg(&copy).output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains(&format!("{large} does not fit")));
+    let printed = succeed(target.daemon("state").arg("export").arg(target.path("copy.db")));
+    assert_eq!(printed, "Exported 0 applications.\n");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The core's records as Hadoop's own state messages, under Hadoop's paths.
 
+mod damage;
 mod roster;
 
 use std::error::Error;
@@ -15,13 +16,17 @@ use creel_rm_core::{
     Submission, Write,
 };
 use creel_store::Change;
-use creel_token::Key;
+use creel_token::{Credentials, Key};
 use prost::Message;
 
 use crate::rpc::messages::{container_message, final_status, final_status_message, seconds_list};
 use crate::submission;
 
+pub use damage::Damage;
+
 pub(crate) const EPOCH: &str = "EpochNode";
+/// Present while an import is under way, since on ZooKeeper that takes several transactions.
+pub(crate) const IMPORTING: &str = "CreelRoot/Importing";
 const NODE_KEY: &str = "CreelRoot/NodeTokenKey";
 const ROSTER: &str = "CreelRoot/Nodes";
 const SET_ASIDE: &str = "CreelRoot/SetAside.";
@@ -39,6 +44,7 @@ pub(crate) enum Record {
     NodeKey(proto::MasterKey),
     OfCore(Box<Write>),
     SetAside,
+    Importing,
 }
 
 fn put(path: impl Into<String>, message: &impl Message) -> Change {
@@ -96,6 +102,21 @@ pub(crate) fn aside_path(path: &str) -> String {
     format!("{SET_ASIDE}{}", path.replace('/', "."))
 }
 
+/// The error names every record that cannot be read.
+pub(crate) fn decode_all(
+    contents: &[(String, Vec<u8>)],
+    types: &ResourceTypes,
+) -> Result<Vec<Record>, Damage> {
+    let (mut records, mut damaged) = (Vec::new(), Vec::new());
+    for (path, bytes) in contents {
+        match decode(path, bytes, types) {
+            Ok(record) => records.push(record),
+            Err(problem) => damaged.push((path.clone(), problem.to_string())),
+        }
+    }
+    if damaged.is_empty() { Ok(records) } else { Err(Damage(damaged)) }
+}
+
 pub(crate) fn decode(path: &str, bytes: &[u8], types: &ResourceTypes) -> Result<Record, Problem> {
     let of_core = |own_path: String, write| {
         let mismatch = || format!("it holds what belongs at {own_path}").into();
@@ -113,6 +134,7 @@ pub(crate) fn decode(path: &str, bytes: &[u8], types: &ResourceTypes) -> Result<
         }
         NODE_KEY => Ok(Record::NodeKey(Message::decode(bytes)?)),
         ROSTER => of_core(ROSTER.to_owned(), Write::Roster(roster::decode(bytes)?)),
+        IMPORTING => Ok(Record::Importing),
         _ if path.starts_with(SET_ASIDE) => Ok(Record::SetAside),
         _ if is_application(path) => {
             let record = application(Message::decode(bytes)?, types)?;
@@ -218,6 +240,8 @@ fn attempt_message(
     proto::ApplicationAttemptStateData {
         attempt_id: Some(record.id.into()),
         master_container: record.master.as_ref().map(|master| container_message(master, types)),
+        // Hadoop cannot take up a live attempt that has none, even an empty one.
+        app_attempt_tokens: Some(Credentials::default().encode()),
         app_attempt_state: state.map(Into::into),
         final_tracking_url: record.tracking_url.as_deref().map(str::to_owned),
         diagnostics: ending.map(|ending| ending.diagnostics.to_string()),

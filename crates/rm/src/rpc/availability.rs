@@ -19,13 +19,14 @@ pub(super) fn add_to(port: Service<Post, User>) -> Service<Post, User> {
         })
     })
     .on(proto::MonitorHealth, |post: Arc<Post>, _, _| async move {
-        if let Ok(daemon) = post.daemon() {
-            daemon
-                .owner
-                .call(|_, _| ())
-                .await
-                .map_err(|why| RemoteError::new(exception::UNHEALTHY, why))?;
-        }
+        let health = match post.daemon() {
+            Ok(daemon) => daemon.owner.call(|_, _| ()).await.map_err(|why| why.to_string()),
+            Err(_) => post
+                .read_settings()
+                .map(drop)
+                .map_err(|why| format!("It could not take over: {why}")),
+        };
+        health.map_err(|why| RemoteError::new(exception::UNHEALTHY, why))?;
         Ok(proto::MonitorHealthResponse {})
     })
     .on(proto::TransitionToActive, |post, user, request| async move {

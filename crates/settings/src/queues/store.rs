@@ -38,9 +38,15 @@ impl QueueStore {
                 let folder: String =
                     config.require("yarn.scheduler.configuration.leveldb-store.path")?;
                 let folder = config.folder().join(folder);
-                if folder.join("yarn-conf-store").exists() {
+                // One that this user may not see could be there all the same.
+                if !matches!(folder.join("yarn-conf-store").try_exists(), Ok(false)) {
                     return Err(unreadable(format!("the LevelDB store in {}", folder.display())));
                 }
+                let note = format!(
+                    "no LevelDB store is in {}. If Hadoop has one elsewhere, its edits of queues are missing here",
+                    folder.display()
+                );
+                config.warn("yarn.scheduler.configuration.leveldb-store.path", note);
                 Ok(Self::Folder(folder.join("creel")))
             }
             Some(other) => Err(unreadable(format!("a store of the kind {other}"))),

@@ -275,7 +275,13 @@ impl Znodes {
         plan
     }
 
-    async fn carry_out(&self, plan: &Plan<'_>) -> Result<(), Problem> {
+    /// Whether the record would fit in a transaction of its own.
+    pub fn check_size(&self, path: &str, record: &[u8]) -> Result<(), StoreError> {
+        let alone = [(self.znode(path), Operation::Create(record))];
+        self.check_room(&alone).map_err(|problem| self.session.error(problem))
+    }
+
+    fn check_room(&self, operations: &[(String, Operation<'_>)]) -> Result<(), Problem> {
         let size = |(znode, operation): &(String, Operation<'_>)| match operation {
             Operation::Create(data) | Operation::Set(data) => {
                 OPERATION_BYTES + znode.len() + data.len()
@@ -283,10 +289,12 @@ impl Znodes {
             Operation::Delete => OPERATION_BYTES + znode.len(),
         };
         let (bytes, limit) =
-            (FENCE_BYTES + plan.operations.iter().map(size).sum::<usize>(), self.max_bytes);
-        if bytes > limit {
-            return Err(Problem::TooLarge { bytes, limit });
-        }
+            (FENCE_BYTES + operations.iter().map(size).sum::<usize>(), self.max_bytes);
+        if bytes > limit { Err(Problem::TooLarge { bytes, limit }) } else { Ok(()) }
+    }
+
+    async fn carry_out(&self, plan: &Plan<'_>) -> Result<(), Problem> {
+        self.check_room(&plan.operations)?;
         let add = |writer: &mut MultiWriter<'_>| {
             plan.operations.iter().try_for_each(|(znode, operation)| match operation {
                 Operation::Create(data) => writer.add_create(znode, data, &PERSISTENT),
