@@ -170,8 +170,8 @@ async fn up_starts_a_kept_application_again_after_a_crash() {
     let (folder, web, runs) = (site.path("cluster"), site.path("web"), site.path("runs"));
     let up = || {
         let mut up = creel();
-        let script = r#"sed -n 's/.*resourcemanager.webapp.address.*<value>\([^<]*\).*/\1/p' $HADOOP_CONF_DIR/yarn-site.xml >> $0
-            while kill -0 $PPID; do sleep 0.1; done"#;
+        let script = r"sed -n 's/.*resourcemanager.webapp.address.*<value>\([^<]*\).*/\1/p' $HADOOP_CONF_DIR/yarn-site.xml >> $0
+            while kill -0 $PPID; do sleep 0.1; done";
         up.arg("up").arg("--dir").arg(&folder).args(["--", "sh", "-c", script]).arg(&web);
         up
     };
