@@ -97,10 +97,7 @@ impl ResourceManager {
             node.last_heard = now;
             let repeat = node.last_reply.clone();
             // A node takes any reply to mean that the exits in its request have arrived.
-            let is_fresh_exit = |report: &ContainerReport| {
-                report.exit.is_some() && node.containers.contains_key(&report.id)
-            };
-            let exits = beat.containers.into_iter().filter(is_fresh_exit).collect();
+            let exits = beat.containers.into_iter().filter(|own| own.exit.is_some()).collect();
             self.take_reports(now, key, exits);
             return Ok(repeat);
         }

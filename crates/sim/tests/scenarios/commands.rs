@@ -106,6 +106,9 @@ impl Stage {
             "sicken" | "heal" => {
                 self.nodes.get_mut(subject).unwrap().is_unhealthy = verb == "sicken"
             }
+            "deafen" | "undeafen" => {
+                self.nodes.get_mut(subject).unwrap().is_deaf = verb == "deafen"
+            }
             "silence" | "revive" => match self.nodes.get_mut(subject) {
                 Some(node) => node.is_silent = verb == "silence",
                 None => self.master(subject).is_silent = verb == "silence",

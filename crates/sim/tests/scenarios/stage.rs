@@ -21,6 +21,8 @@ use creel_settings::RmSettings;
 pub(crate) struct Node {
     pub(crate) response_id: i32,
     pub(crate) is_silent: bool,
+    /// The replies to its heartbeats are lost.
+    pub(crate) is_deaf: bool,
     pub(crate) is_unhealthy: bool,
     pub(crate) containers: BTreeMap<ContainerId, Option<ContainerExit>>,
     /// As it first registered, with every container that has been started on it since.
@@ -188,10 +190,10 @@ impl Stage {
         }
     }
 
-    fn register_again(&mut self, name: &str, containers: Vec<ContainerReport>) {
+    fn register_again(&mut self, name: &str, health: Health, containers: Vec<ContainerReport>) {
         let (now, node) = (self.now, self.nodes.get_mut(name).unwrap());
         let mut registration =
-            NodeRegistration { containers, ..node.registration.clone().unwrap() };
+            NodeRegistration { health, containers, ..node.registration.clone().unwrap() };
         registration.survivors.retain(|own| node.containers.get(&own.id) == Some(&None));
         (node.response_id, node.must_register) = (0, false);
         let _ = self.core().register_node(now, registration);
@@ -214,10 +216,13 @@ impl Stage {
             return;
         }
         if node.must_register {
-            return self.register_again(name, beat.containers);
+            return self.register_again(name, beat.health, beat.containers);
         }
         let Ok(reply) = self.core().heartbeat(now, beat) else { return };
         let node = self.nodes.get_mut(name).unwrap();
+        if node.is_deaf {
+            return;
+        }
         node.response_id = reply.response_id;
         let stopped: BTreeSet<_> = reply.stop.into_iter().collect();
         node.containers.retain(|id, exit| exit.is_none() && !stopped.contains(id));
