@@ -12,7 +12,7 @@ use creel_model::{
 use creel_rm_core::{FinalStatus, Finish, Health, NodeInfo, NodeRegistration, Submission};
 use creel_scheduler::{Ask, Place};
 
-use crate::stage::{Master, Node, Stage, node_id};
+use crate::stage::{Link, Master, Node, Stage, node_id};
 
 const PREFIXES: [(&str, &str); 3] = [
     ("cs.", "yarn.scheduler.capacity."),
@@ -106,11 +106,9 @@ impl Stage {
             "sicken" | "heal" => {
                 self.nodes.get_mut(subject).unwrap().is_unhealthy = verb == "sicken"
             }
-            "deafen" | "undeafen" => {
-                self.nodes.get_mut(subject).unwrap().is_deaf = verb == "deafen"
-            }
+            "deafen" => self.nodes.get_mut(subject).unwrap().link = Link::LosesReplies,
             "silence" | "revive" => match self.nodes.get_mut(subject) {
-                Some(node) => node.is_silent = verb == "silence",
+                Some(node) => node.link = if verb == "silence" { Link::Cut } else { Link::Whole },
                 None => self.master(subject).is_silent = verb == "silence",
             },
             "submit" => self.submit(subject, line)?,

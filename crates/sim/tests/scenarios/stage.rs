@@ -17,12 +17,19 @@ use creel_rm_core::{
 use creel_scheduler::Survivor;
 use creel_settings::RmSettings;
 
+/// The network between a node and the resource manager.
+#[derive(Default, PartialEq)]
+pub(crate) enum Link {
+    #[default]
+    Whole,
+    LosesReplies,
+    Cut,
+}
+
 #[derive(Default)]
 pub(crate) struct Node {
     pub(crate) response_id: i32,
-    pub(crate) is_silent: bool,
-    /// The replies to its heartbeats are lost.
-    pub(crate) is_deaf: bool,
+    pub(crate) link: Link,
     pub(crate) is_unhealthy: bool,
     pub(crate) containers: BTreeMap<ContainerId, Option<ContainerExit>>,
     /// As it first registered, with every container that has been started on it since.
@@ -212,7 +219,7 @@ impl Stage {
                 .map(|(id, exit)| ContainerReport { id: *id, exit: exit.clone() })
                 .collect(),
         };
-        if node.is_silent {
+        if node.link == Link::Cut {
             return;
         }
         if node.must_register {
@@ -220,7 +227,7 @@ impl Stage {
         }
         let Ok(reply) = self.core().heartbeat(now, beat) else { return };
         let node = self.nodes.get_mut(name).unwrap();
-        if node.is_deaf {
+        if node.link == Link::LosesReplies {
             return;
         }
         node.response_id = reply.response_id;
