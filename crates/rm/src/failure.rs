@@ -51,7 +51,9 @@ impl From<Failure> for RemoteError {
         let class = match &failure {
             Failure::Refused(error) => class_of(error),
             Failure::NotStored(_) => exception::YARN,
-            Failure::Stopping(_) => exception::RETRIABLE,
+            // Hadoop's client retries this with or without a standby. With one, it gives up at
+            // the first error that follows a `RetriableException`, and the ports are about to close.
+            Failure::Stopping(_) => exception::STANDBY,
         };
         Self::new(class, failure)
     }
@@ -81,5 +83,15 @@ impl From<Stopping> for RemoteError {
 impl From<Stopping> for WebError {
     fn from(stopping: Stopping) -> Self {
         Failure::from(stopping).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_is_cut_short_is_sent_to_the_next_server() {
+        assert_eq!(RemoteError::from(Stopping).class, exception::STANDBY);
     }
 }

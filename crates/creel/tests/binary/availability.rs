@@ -2,10 +2,11 @@
 
 use axum::body::Body;
 use axum::http::Request;
-use creel_ipc::{Client, Identity, exception};
+use creel_ipc::{CallError, Client, Identity, exception};
 use creel_model::{ApplicationId, ContainerId};
 use creel_proto as proto;
 use rustix::process::Signal;
+use tokio::task::JoinSet;
 use zookeeper_client::{Acls, CreateMode};
 
 use crate::hadoop::{java, succeed};
@@ -73,6 +74,33 @@ async fn a_frozen_leader_is_replaced_and_its_grants_are_void() {
         exception::INVALID_CONTAINER
     );
     assert!(succeed(pair.site.daemon("why").arg(master.id.to_string())).contains("is RUNNING"));
+}
+
+/// Hadoop's client goes on to the next ResourceManager only if the connection fails, or on this
+/// one refusal. After any other, `RetriableException` too, a master gives up its job.
+#[tokio::test]
+async fn a_leader_that_steps_down_sends_its_callers_to_the_next() {
+    let mut pair = Pair::up(&[SHORT_SESSIONS]).await;
+    let request = proto::GetClusterMetricsRequest {};
+    // There are many, since the ports close a moment after the thaw, and few get an answer.
+    let mut clients: Vec<_> = (0..100).map(|_| pair.site.client()).collect();
+    for client in &mut clients {
+        client.call(proto::GetClusterMetrics, &request).await.unwrap();
+    }
+    signal(&pair.site.daemons[0], Signal::STOP);
+    let calls: JoinSet<_> = clients
+        .into_iter()
+        .map(|mut client| async move { client.call(proto::GetClusterMetrics, &request).await })
+        .collect();
+    pair.await_role(1, "ACTIVE").await;
+    signal(&pair.site.daemons[0], Signal::CONT);
+
+    for outcome in calls.join_all().await {
+        match outcome.unwrap_err() {
+            CallError::Refused(error) => assert_eq!(error.class, exception::STANDBY),
+            CallError::Unanswered { .. } => {}
+        }
+    }
 }
 
 #[tokio::test]
