@@ -5,7 +5,7 @@ use std::time::Duration;
 use creel_ipc::{Identity, exception};
 use creel_model::{ApplicationId, GANG_TAG, keep_tail};
 use creel_proto::{self as proto, ApplicationState, FinalStatus, required};
-use creel_settings::ClientSettings;
+use creel_settings::{Addresses, ClientSettings};
 use tokio::time::sleep;
 
 use crate::line::Line;
@@ -21,6 +21,7 @@ pub(crate) struct Application<'a> {
     pub(crate) id: ApplicationId,
     settings: &'a ClientSettings,
     client: Line<'a>,
+    scheduler: &'a Addresses,
 }
 
 impl<'a> Application<'a> {
@@ -34,7 +35,14 @@ impl<'a> Application<'a> {
         let reply =
             client.call(proto::GetNewApplication, &proto::GetNewApplicationRequest {}).await?;
         client.patience = settings.patience;
-        Ok(Self { id: required(reply.application_id, "application_id")?, settings, client })
+        let scheduler =
+            if reply.creel_relays_masters() { &settings.client } else { &settings.scheduler };
+        Ok(Self {
+            id: required(reply.application_id, "application_id")?,
+            settings,
+            client,
+            scheduler,
+        })
     }
 
     /// Submits the job, and registers as its master.
@@ -49,6 +57,8 @@ impl<'a> Application<'a> {
             application_tags: job.is_gang.then(|| GANG_TAG.to_owned()).into_iter().collect(),
             queue: Some(job.queue.clone()),
             unmanaged_am: Some(true),
+            // Only a router reads this of an unmanaged master, to choose a member.
+            resource: Some(proto::Resource::from_model(&job.size, &self.settings.types)),
             am_container_spec: Some(proto::ContainerLaunchContext::default()),
             ..Default::default()
         };
@@ -61,8 +71,7 @@ impl<'a> Application<'a> {
                 None => sleep(POLL_INTERVAL).await,
             }
         };
-        let client =
-            Line::new(&self.settings.scheduler, Identity::Token(token), self.settings.patience);
+        let client = Line::new(self.scheduler, Identity::Token(token), self.settings.patience);
         let mut master = Master { client, response_id: 0 };
         master.register().await.map(|()| master)
     }

@@ -5,6 +5,7 @@
 pub(crate) fn default(key: &str) -> Option<&'static str> {
     let value = match key {
         "hadoop.tmp.dir" => "/tmp/hadoop-${user.name}",
+        "creel.router.member-timeout" => "10s",
         "fs.defaultFS" => "file:///",
         "hadoop.http.staticuser.user" => "dr.who",
         "hadoop.security.groups.cache.secs" => "300",
@@ -23,6 +24,10 @@ pub(crate) fn default(key: &str) -> Option<&'static str> {
         }
         "yarn.resourcemanager.delegation.token.max-lifetime" => "604800000",
         "yarn.resourcemanager.delegation.token.renew-interval" => "86400000",
+        "yarn.router.clientrm.address" => "0.0.0.0:8050",
+        "yarn.router.rmadmin.address" => "0.0.0.0:8052",
+        "yarn.router.webapp.address" => "0.0.0.0:8089",
+        "yarn.router.subcluster.heartbeat.expiration.time" => "30m",
         "yarn.timeline-service.hostname" => "0.0.0.0",
         "yarn.timeline-service.address" => "${yarn.timeline-service.hostname}:10200",
         "yarn.timeline-service.webapp.address" => "${yarn.timeline-service.hostname}:8188",

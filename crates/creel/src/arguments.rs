@@ -1,11 +1,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 use creel_model::ApplicationId;
 use tracing::Level;
 
 use crate::logs::LogsOptions;
+use crate::routeradmin::RouterAdminOptions;
 use crate::usage::UsageOptions;
 
 /// Apache Hadoop YARN, as one binary.
@@ -39,7 +40,7 @@ pub(crate) enum Command {
 
     /// Start a whole cluster on loopback, with no configuration
     #[command(
-        after_help = "Examples:\n  creel up --nodes 3\n  creel up -- spark-submit --master yarn job.py"
+        after_help = "Examples:\n  creel up --nodes 3\n  creel up --subclusters 2 --gpus 0,4\n  creel up -- spark-submit --master yarn job.py"
     )]
     Up(UpOptions),
 
@@ -72,6 +73,17 @@ pub(crate) enum Command {
     )]
     State(crate::state::StateCommand),
 
+    /// List and change a federation's members and policies
+    ///
+    /// It takes the flags of `yarn routeradmin`, with one dash or two.
+    #[command(
+        name = "routeradmin",
+        after_help = "Examples:\n  creel routeradmin -getSubClusters\n  \
+        creel routeradmin -policy -s 'root.etl;east:0.7,west:0.3'\n  \
+        creel routeradmin -policy -s root.adhoc --kind load"
+    )]
+    RouterAdmin(Box<RouterAdminOptions>),
+
     /// Run the ResourceManager in the foreground
     #[command(name = "resourcemanager")]
     ResourceManager,
@@ -83,6 +95,9 @@ pub(crate) enum Command {
     /// Run the server of history and usage in the foreground
     #[command(name = "timelineserver")]
     TimelineServer,
+
+    /// Run a federation's router in the foreground
+    Router,
 }
 
 #[derive(Debug, Args)]
@@ -114,13 +129,17 @@ pub(crate) struct UpOptions {
     #[arg(long)]
     pub(crate) dir: Option<PathBuf>,
 
-    /// How many nodes to start
+    /// Start this many clusters behind a router, with no ZooKeeper
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=100))]
+    pub(crate) subclusters: Option<u8>,
+
+    /// How many nodes to start, in each sub-cluster if there are any
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
     pub(crate) nodes: u32,
 
-    /// How many GPUs each node offers. They are counted, and need not exist
-    #[arg(long, default_value_t = 0, value_name = "N")]
-    pub(crate) gpus: u32,
+    /// How many GPUs each node offers. They are counted, and need not exist. A list such as 0,2 is by sub-cluster
+    #[arg(long, default_value = "0", value_name = "N", value_delimiter = ',', action = ArgAction::Set)]
+    pub(crate) gpus: Vec<u32>,
 
     /// Run this against the cluster, then stop, and return its status
     #[arg(trailing_var_arg = true)]
@@ -154,6 +173,7 @@ pub(crate) enum Daemon {
     ResourceManager,
     NodeManager,
     TimelineServer,
+    Router,
 }
 
 /// Hadoop's commands write their long flags with one dash.
@@ -162,7 +182,8 @@ fn double_dashes(words: &mut [OsString]) {
     let is_name = |index: &usize| {
         !words[*index].as_encoded_bytes().starts_with(b"-") && !takes_value(&words[index - 1])
     };
-    let Some(index) = (1..words.len()).find(is_name).filter(|index| words[*index] == "logs") else {
+    let is_hadoops = |index: &usize| words[*index] == "logs" || words[*index] == "routeradmin";
+    let Some(index) = (1..words.len()).find(is_name).filter(is_hadoops) else {
         return;
     };
     let program = Arguments::command();

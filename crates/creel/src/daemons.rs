@@ -4,7 +4,7 @@ use std::path::Path;
 
 use creel_config::{Config, ConfigError, Environment};
 use creel_settings::audit::{self, Role};
-use creel_settings::{HistorySettings, NodeSettings, RmSettings};
+use creel_settings::{HistorySettings, NodeSettings, RmSettings, RouterSettings};
 
 use crate::signals::Signals;
 
@@ -40,6 +40,15 @@ pub(crate) async fn timeline_server(folder: &Path, signals: Signals) -> anyhow::
     log(audit::warnings(&config, Role::History));
     drop(config);
     creel_history::Server::open(settings).await?.run(signals.stop()).await;
+    Ok(0)
+}
+
+pub(crate) async fn router(folder: &Path, signals: Signals) -> anyhow::Result<u8> {
+    let config = load_config(folder, RouterSettings::load)?;
+    let settings = RouterSettings::read(&config)?;
+    log(audit::warnings(&config, Role::Router));
+    drop(config);
+    creel_router::Server::open(settings)?.run(signals.stop()).await?;
     Ok(0)
 }
 

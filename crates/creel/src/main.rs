@@ -5,6 +5,7 @@ mod check;
 mod daemons;
 mod local;
 mod logs;
+mod routeradmin;
 mod run;
 mod signals;
 mod state;
@@ -74,6 +75,8 @@ fn execute(arguments: Arguments) -> anyhow::Result<u8> {
             Command::ResourceManager => daemons::resource_manager(site()?, signals()?).await,
             Command::NodeManager => daemons::node_manager(site()?, signals()?).await,
             Command::TimelineServer => daemons::timeline_server(site()?, signals()?).await,
+            Command::Router => daemons::router(site()?, signals()?).await,
+            Command::RouterAdmin(options) => routeradmin::router_admin(site()?, &options).await,
             Command::Logs(options) => Ok(logs::logs(site()?, *options).await),
             Command::Usage(options) => usage::usage(site()?, &options).await,
             Command::State(command) => state::state(site()?, command).await,

@@ -8,7 +8,7 @@ use creel_model::{ResourceTypes, Resources};
 use creel_settings::ClientSettings;
 
 use crate::arguments::RunOptions;
-use crate::local::{LocalCluster, Shape};
+use crate::local::{Layout, LocalCluster, Shape};
 use crate::signals::Signals;
 
 const DEFAULT_MEMORY_MB: u64 = 1024;
@@ -25,7 +25,7 @@ pub(crate) async fn run(
     let mut cluster = LocalCluster::start(Shape {
         folder: None,
         nodes: 1,
-        gpus: count_gpus(),
+        layout: Layout::Single(count_gpus()),
         has_history: false,
     })
     .await?;

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 
 use crate::arguments::UpOptions;
-use crate::local::{LocalCluster, Shape};
+use crate::local::{Layout, LocalCluster, Shape};
 use crate::signals::Signals;
 
 /// A shell's status for a command that it cannot start.
@@ -17,9 +17,9 @@ const CANNOT_RUN_STATUS: u8 = 127;
 
 pub(crate) async fn up(options: UpOptions, signals: Signals) -> anyhow::Result<u8> {
     let mut cluster = LocalCluster::start(Shape {
+        layout: read_layout(&options)?,
         folder: options.dir,
         nodes: options.nodes,
-        gpus: options.gpus,
         has_history: true,
     })
     .await?;
@@ -44,6 +44,15 @@ pub(crate) async fn up(options: UpOptions, signals: Signals) -> anyhow::Result<u
     };
     cluster.stop().await;
     outcome
+}
+
+fn read_layout(options: &UpOptions) -> anyhow::Result<Layout> {
+    Ok(match (options.subclusters.map(usize::from), &options.gpus[..]) {
+        (None, [gpus]) => Layout::Single(*gpus),
+        (Some(count), [gpus]) => Layout::Federated(vec![*gpus; count]),
+        (Some(count), each) if each.len() == count => Layout::Federated(each.to_vec()),
+        _ => anyhow::bail!("--gpus takes one number, or one for each of --subclusters"),
+    })
 }
 
 async fn run_against(

@@ -5,11 +5,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::Args;
-use creel_client::{Rest, printable};
+use creel_client::{Rest, RestError, printable};
 use creel_model::{MEMORY, VCORES};
 use creel_settings::ClientSettings;
 use creel_web::api::usage::{Dimension, Hours, ROUTE, Row, Usage};
 use creel_web::path_segment;
+use serde::Deserialize;
+use serde_json::Value;
 
 #[derive(Debug, Args)]
 pub(crate) struct UsageOptions {
@@ -43,19 +45,19 @@ struct Column<'a> {
 }
 
 pub(crate) async fn usage(folder: &Path, options: &UsageOptions) -> anyhow::Result<u8> {
-    let ClientSettings { history, user, types, .. } = ClientSettings::of_folder(folder)?;
+    let settings = ClientSettings::of_folder(folder)?;
     let (since, until) =
         (path_segment(&options.since), path_segment(options.until.as_deref().unwrap_or_default()));
-    let server = Rest::new(&history, &user);
-    let document = server
-        .document(&format!("{ROUTE}?since={since}&until={until}&by={}", options.by.name()))
-        .await?;
+    let path = format!("{ROUTE}?since={since}&until={until}&by={}", options.by.name());
+    let (document, usage) = fetch(&settings, &path).await?;
+    if !usage.missing_members.is_empty() {
+        crate::complain(&printable(&format!("this lacks {}", usage.missing_members.join(", "))));
+    }
     let mut output = io::BufWriter::new(io::stdout().lock());
     if options.json {
         writeln!(output, "{document:#}")?;
     } else {
-        let usage: Usage = serde_json::from_value(document).map_err(|_| server.stranger())?;
-        let columns = columns(types.iter().map(|resource| &*resource.name), &usage);
+        let columns = columns(settings.types.iter().map(|resource| &*resource.name), &usage);
         if options.csv {
             write_csv(&mut output, &usage, &columns)?
         } else {
@@ -64,6 +66,40 @@ pub(crate) async fn usage(folder: &Path, options: &UsageOptions) -> anyhow::Resu
     }
     output.flush()?;
     Ok(0)
+}
+
+/// From the timeline server, or from a router that answers in the ResourceManager's place.
+async fn fetch(settings: &ClientSettings, path: &str) -> Result<(Value, Usage), RestError> {
+    let ask = async |server: Rest| {
+        let document = server.document(path).await?;
+        let usage = Usage::deserialize(&document).map_err(|_| server.stranger())?;
+        Ok((document, usage))
+    };
+    let of_history = || ask(Rest::new(&settings.history, &settings.user));
+    let of_router = || ask(Rest::among(&settings.web, &settings.user));
+    if settings.is_federated {
+        // If the router is down, one member's history must not pass for the whole federation's.
+        let outcome = of_router().await;
+        return if outcome.as_ref().is_err_and(is_of_manager) {
+            of_history().await
+        } else {
+            outcome
+        };
+    }
+    match of_history().await {
+        Err(silence @ RestError::Unanswered { .. }) if !settings.has_history => {
+            of_router().await.map_err(|why| match why {
+                RestError::Refused { .. } if !is_of_manager(&why) => why,
+                _ => silence,
+            })
+        }
+        outcome => outcome,
+    }
+}
+
+/// An active ResourceManager has no such route, and a standby sends every caller on.
+fn is_of_manager(error: &RestError) -> bool {
+    matches!(error, RestError::Refused { status, .. } if matches!(status.as_u16(), 404 | 307))
 }
 
 /// Custom resources come first. One that is no longer declared is there if anybody had it.

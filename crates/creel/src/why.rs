@@ -25,8 +25,9 @@ pub(crate) async fn why(folder: &Path, options: &WhyOptions) -> anyhow::Result<u
 }
 
 fn print(output: &mut impl Write, why: &Why) -> io::Result<()> {
-    let Why { application, state, queue, user, summary, warning, waits } = why;
-    writeln!(output, "{application} of {} in {} is {state}.", printable(user), printable(queue))?;
+    let Why { application, member, state, queue, user, summary, warning, waits } = why;
+    let place = member.as_ref().map_or(queue.clone(), |member| format!("{queue} of {member}"));
+    writeln!(output, "{application} of {} in {} is {state}.", printable(user), printable(&place))?;
     if waits.is_empty() {
         writeln!(output, "{}", printable(summary))?;
     } else if let Some(warning) = warning {

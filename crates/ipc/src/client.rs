@@ -33,9 +33,9 @@ pub enum CallError {
     /// The server said no.
     #[error(transparent)]
     Refused(RemoteError),
-    /// The call may or may not have been carried out.
+    /// If it was sent, the call may or may not have been carried out.
     #[error("no answer from {address}: {cause}")]
-    Unanswered { address: String, cause: io::Error },
+    Unanswered { address: String, cause: io::Error, was_sent: bool },
 }
 
 impl CallError {
@@ -50,6 +50,8 @@ pub struct Client {
     addresses: Vec<String>,
     identity: Identity,
     link: Option<Link>,
+    /// Whether the call in hand has been put on any connection.
+    has_sent: bool,
 }
 
 impl Client {
@@ -60,7 +62,7 @@ impl Client {
 
     /// For servers of which one is active. A call tries each at most once.
     pub fn among(addresses: Vec<String>, identity: Identity) -> Self {
-        Self { addresses, identity, link: None }
+        Self { addresses, identity, link: None, has_sent: false }
     }
 
     /// The one that answered last.
@@ -75,6 +77,7 @@ impl Client {
         _method: M,
         request: &M::Request,
     ) -> Result<M::Response, CallError> {
+        self.has_sent = false;
         let was_connected = self.link.is_some();
         let mut outcome = match self.call_once::<M>(request).await {
             Err(Failure::Io(cause)) if was_connected && cause.kind() != io::ErrorKind::TimedOut => {
@@ -92,9 +95,11 @@ impl Client {
         }
         outcome.map_err(|failure| match failure {
             Failure::Refused(error) | Failure::Fatal(error) => CallError::Refused(error),
-            Failure::Io(cause) => {
-                CallError::Unanswered { address: self.addresses.join(" or "), cause }
-            }
+            Failure::Io(cause) => CallError::Unanswered {
+                address: self.addresses.join(" or "),
+                cause,
+                was_sent: self.has_sent,
+            },
         })
     }
 
@@ -112,6 +117,7 @@ impl Client {
                 .await??
             }
         };
+        self.has_sent = true;
         let outcome = timeout(patience, link.call::<M>(request)).await?;
         if matches!(outcome, Ok(_) | Err(Failure::Refused(_))) {
             self.link = Some(link);
@@ -189,13 +195,31 @@ impl Link {
     }
 
     async fn send_preamble(&mut self, auth: u8) -> io::Result<()> {
-        self.stream.write_all(&[frame::MAGIC.as_slice(), &[frame::VERSION, 0, auth]].concat()).await
+        self.stream.write_all(&frame::preamble(auth)).await
     }
 
     async fn prove(&mut self, token: &Token) -> Result<(), Failure> {
         let offers = self
             .sasl(&RpcSasl { state: SaslState::Negotiate.into(), ..Default::default() })
             .await?;
+        let (mut verdict, mut expected) = self.answer_challenge(offers, token).await?;
+        // A relay has passed the connection on, and this is the real server's challenge.
+        if verdict.state() == SaslState::Negotiate {
+            (verdict, expected) = self.answer_challenge(verdict, token).await?;
+        }
+        if verdict.token() == expected {
+            Ok(())
+        } else {
+            Err(Failure::unintelligible("it does not know the token's password"))
+        }
+    }
+
+    /// Returns the server's reply, and the proof that a genuine server has in it.
+    async fn answer_challenge(
+        &mut self,
+        offers: RpcSasl,
+        token: &Token,
+    ) -> Result<(RpcSasl, Vec<u8>), Failure> {
         let offer = offers.auths.into_iter().find(|offer| offer.mechanism == DIGEST_MECHANISM);
         let offer = offer.ok_or_else(|| Failure::unintelligible("it does not take tokens"))?;
         let (answer, expected) = digest::respond(offer.challenge(), token, &digest::new_nonce())
@@ -204,11 +228,7 @@ impl Link {
         let verdict = self
             .sasl(&RpcSasl { state: SaslState::Initiate.into(), token: Some(answer), auths })
             .await?;
-        if verdict.token() == expected {
-            Ok(())
-        } else {
-            Err(Failure::unintelligible("it does not know the token's password"))
-        }
+        Ok((verdict, expected))
     }
 
     async fn sasl(&mut self, message: &RpcSasl) -> Result<RpcSasl, Failure> {

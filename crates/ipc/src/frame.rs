@@ -24,6 +24,11 @@ const READ_BYTES: usize = 4096;
 /// A buffer that grew past this for one frame is not kept for the next.
 const KEPT_BUFFER_BYTES: usize = 256 * 1024;
 
+pub(crate) fn preamble(auth: u8) -> [u8; PREAMBLE_BYTES] {
+    let [h, r, p, c] = *MAGIC;
+    [h, r, p, c, VERSION, 0, auth]
+}
+
 /// A fault that ends the connection, after the peer has been told.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Fatal {

@@ -9,10 +9,11 @@ use creel_proto::{
 use creel_token::InvalidToken;
 
 use crate::frame::{self, CONTEXT_CALL, Fatal, NO_CALL, PREAMBLE_BYTES, SASL_CALL, take_message};
-use crate::{RemoteError, digest, exception};
+use crate::{Relay, RemoteError, digest, exception};
 
 pub(crate) const TOKEN_METHOD: &str = "TOKEN";
 pub(crate) const DIGEST_MECHANISM: &str = "DIGEST-MD5";
+const SIMPLE_METHOD: &str = "SIMPLE";
 const MAX_USER_BYTES: usize = 255;
 
 /// A caller on a port without tokens, by the name that it gave itself.
@@ -29,6 +30,8 @@ pub enum Access<C> {
     /// Hadoop's simple authentication: the caller is believed.
     Named(fn(User) -> C),
     Token(TokenAuthority<C>),
+    /// As `Named`, except that a caller with a token is handed over to another server.
+    Relaying(fn(User) -> C, Relay),
 }
 
 impl<C> std::fmt::Debug for Access<C> {
@@ -36,6 +39,7 @@ impl<C> std::fmt::Debug for Access<C> {
         f.write_str(match self {
             Self::Named(_) => "Named",
             Self::Token(_) => "Token",
+            Self::Relaying(..) => "Relaying",
         })
     }
 }
@@ -52,6 +56,8 @@ pub(crate) enum Handshake<C> {
 pub(crate) enum Progress<C> {
     Reply(Vec<u8>, Handshake<C>),
     Done(C),
+    /// With the identifier of the caller's token.
+    HandOver(Vec<u8>),
 }
 
 impl<C> Handshake<C> {
@@ -74,7 +80,9 @@ impl<C> Handshake<C> {
         }
         match (auth, access) {
             (frame::AUTH_SASL, _) => Ok(Self::Negotiation),
-            (frame::AUTH_NONE, Access::Named(_)) => Ok(Self::Context { proven: None }),
+            (frame::AUTH_NONE, Access::Named(_) | Access::Relaying(..)) => {
+                Ok(Self::Context { proven: None })
+            }
             (frame::AUTH_NONE, Access::Token(_)) => {
                 Err(denied(NO_CALL, "SIMPLE authentication is not enabled.  Available:[TOKEN]"))
             }
@@ -93,9 +101,17 @@ impl<C> Handshake<C> {
             (Self::Negotiation, SASL_CALL, Access::Named(_)) => {
                 Ok(Progress::Reply(sasl_success(None), Self::Context { proven: None }))
             }
-            (Self::Negotiation, SASL_CALL, Access::Token(_)) => {
+            (Self::Negotiation, SASL_CALL, Access::Token(_) | Access::Relaying(..)) => {
                 let nonce = digest::new_nonce();
-                Ok(Progress::Reply(offer_digest(&nonce), Self::Answer { nonce }))
+                Ok(Progress::Reply(offer(&nonce, access), Self::Answer { nonce }))
+            }
+            (Self::Answer { nonce }, SASL_CALL, Access::Relaying(..)) => {
+                let message: RpcSasl = take_message(&mut frame)?;
+                if message.auths.iter().any(|choice| choice.method == SIMPLE_METHOD) {
+                    // Hadoop's client waits for no answer to that choice.
+                    return Ok(Progress::Reply(Vec::new(), Self::Context { proven: None }));
+                }
+                Ok(Progress::HandOver(read_answer(&message, &nonce)?.identifier))
             }
             (Self::Answer { nonce }, SASL_CALL, Access::Token(authority)) => {
                 let (caller, confirmation) =
@@ -106,9 +122,11 @@ impl<C> Handshake<C> {
                 ))
             }
             (Self::Context { proven: Some(caller) }, CONTEXT_CALL, _) => Ok(Progress::Done(caller)),
-            (Self::Context { proven: None }, CONTEXT_CALL, Access::Named(as_caller)) => {
-                Ok(Progress::Done(as_caller(named_user(take_message(&mut frame)?)?)))
-            }
+            (
+                Self::Context { proven: None },
+                CONTEXT_CALL,
+                Access::Named(as_caller) | Access::Relaying(as_caller, _),
+            ) => Ok(Progress::Done(as_caller(named_user(take_message(&mut frame)?)?))),
             (_, call_id, _) => Err(Fatal::bad_frame(format_args!(
                 "call {call_id} came before the connection was set up"
             ))),
@@ -127,16 +145,25 @@ fn sasl_success(token: Option<Vec<u8>>) -> Vec<u8> {
     )
 }
 
-fn offer_digest(nonce: &str) -> Vec<u8> {
-    let offer = SaslAuth {
+fn offer<C>(nonce: &str, access: &Access<C>) -> Vec<u8> {
+    let by_token = SaslAuth {
         method: TOKEN_METHOD.to_owned(),
         mechanism: DIGEST_MECHANISM.to_owned(),
         protocol: Some(String::new()),
         server_id: Some(digest::REALM.to_owned()),
         challenge: Some(digest::challenge(nonce)),
     };
-    let message = RpcSasl { state: SaslState::Negotiate.into(), token: None, auths: vec![offer] };
+    let mut auths = vec![by_token];
+    if matches!(access, Access::Relaying(..)) {
+        auths.push(SaslAuth { method: SIMPLE_METHOD.to_owned(), ..Default::default() });
+    }
+    let message = RpcSasl { state: SaslState::Negotiate.into(), token: None, auths };
     frame::success_frame(SASL_CALL, &message)
+}
+
+fn read_answer(message: &RpcSasl, nonce: &str) -> Result<digest::Answer, Fatal> {
+    digest::Answer::parse(message.token(), nonce)
+        .ok_or_else(|| denied(SASL_CALL, "this port takes only a token, by DIGEST-MD5"))
 }
 
 fn check_answer<C>(
@@ -147,8 +174,7 @@ fn check_answer<C>(
     let invalid = |why: &dyn std::fmt::Display| {
         Fatal::unauthorized(SASL_CALL, RemoteError::new(exception::INVALID_TOKEN, why))
     };
-    let answer = digest::Answer::parse(message.token(), nonce)
-        .ok_or_else(|| denied(SASL_CALL, "this port takes only a token, by DIGEST-MD5"))?;
+    let answer = read_answer(message, nonce)?;
     let (caller, password) = authority(&answer.identifier).map_err(|why| invalid(&why))?;
     let confirmation =
         answer.confirm(&password).ok_or_else(|| invalid(&"the token has the wrong password"))?;

@@ -15,9 +15,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::Service;
-use crate::frame::{Fatal, Inbox, PING_CALL, take_delimited, take_message};
+use crate::frame::{Fatal, Inbox, PING_CALL, SASL_CALL, take_delimited, take_message};
 use crate::handshake::{Handshake, Progress};
+use crate::{Access, Service, relay};
 
 /// Beyond this many, a connection is not read until one of its calls has been answered.
 const MAX_CALLS_IN_FLIGHT: usize = 64;
@@ -105,6 +105,12 @@ impl From<Fatal> for Ending {
     }
 }
 
+enum Visitor<C> {
+    Caller(C),
+    /// It belongs with the server at the other end of this.
+    Passing(TcpStream),
+}
+
 struct Connection<S, C> {
     stream: TcpStream,
     inbox: Inbox,
@@ -131,7 +137,15 @@ impl<S, C: Clone> Connection<S, C> {
     }
 
     async fn converse(&mut self) -> Result<(), Ending> {
-        let caller = timeout(HANDSHAKE_TIMEOUT, self.identify_caller()).await??;
+        match timeout(HANDSHAKE_TIMEOUT, self.identify_caller()).await?? {
+            Visitor::Caller(caller) => self.answer_calls(caller).await,
+            Visitor::Passing(issuer) => {
+                Ok(relay::splice(&mut self.stream, issuer).await.map(drop)?)
+            }
+        }
+    }
+
+    async fn answer_calls(&mut self, caller: C) -> Result<(), Ending> {
         let mut calls = FuturesUnordered::new();
         loop {
             while calls.len() < MAX_CALLS_IN_FLIGHT
@@ -162,7 +176,7 @@ impl<S, C: Clone> Connection<S, C> {
         if self.inbox.fill(&mut self.stream).await? { Ok(()) } else { Err(Ending::Gone) }
     }
 
-    async fn identify_caller(&mut self) -> Result<C, Ending> {
+    async fn identify_caller(&mut self) -> Result<Visitor<C>, Ending> {
         let mut stage = loop {
             match self.inbox.take_preamble() {
                 Some(preamble) => break Handshake::begin(preamble, &self.service.access)?,
@@ -176,7 +190,15 @@ impl<S, C: Clone> Connection<S, C> {
                 continue;
             };
             match stage.advance(frame, &self.service.access)? {
-                Progress::Done(caller) => return Ok(caller),
+                Progress::Done(caller) => return Ok(Visitor::Caller(caller)),
+                Progress::HandOver(identifier) => {
+                    let Access::Relaying(_, relay) = &self.service.access else {
+                        return Err(Ending::Gone);
+                    };
+                    let issuer = relay(identifier).await;
+                    let refusal = |error| Fatal::unauthorized(SASL_CALL, error).into();
+                    return issuer.map(Visitor::Passing).map_err(refusal);
+                }
                 Progress::Reply(reply, next) => {
                     self.stream.write_all(&reply).await?;
                     stage = next;

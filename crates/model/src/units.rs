@@ -1,5 +1,6 @@
 //! Hadoop's units, and the one parser for an amount that carries one.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -39,6 +40,19 @@ impl Unit {
 
     pub fn symbol(self) -> &'static str {
         self.symbol
+    }
+}
+
+/// By size.
+impl Ord for Unit {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.picos.cmp(&other.picos)
+    }
+}
+
+impl PartialOrd for Unit {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

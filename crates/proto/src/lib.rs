@@ -4,8 +4,10 @@
 
 mod convert;
 mod status;
+mod verbatim;
 
 pub use convert::{Malformed, required, to_i32, to_i64};
+pub use verbatim::{Encoded, Verbatim};
 
 #[allow(clippy::all, clippy::pedantic, reason = "generated")]
 mod generated {

@@ -8,11 +8,11 @@ use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, put};
-use creel_web::{Query, WebError, WebResult, log_level};
+use creel_web::{Query, WebError, WebResult, log_level, proxy};
 
 use crate::callers::Writer;
 use crate::history::collector;
-use crate::{Daemon, Shared, administration, api, jmx, metrics, pages, proxy, rest};
+use crate::{Daemon, Shared, administration, api, jmx, metrics, pages, rest};
 
 /// Far longer than any pass or refresh takes.
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,7 +33,8 @@ pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
         .merge(rest::routes())
         .merge(api::routes())
         .merge(pages::routes());
-    WebError::cover(own.with_state(Arc::clone(daemon)).merge(proxy::routes(daemon)))
+    let proxy = proxy::routes(daemon, daemon.settings.proxy_timeout);
+    WebError::cover(own.with_state(Arc::clone(daemon)).merge(proxy))
 }
 
 async fn health(State(daemon): Shared) -> Result<&'static str, WebError> {

@@ -15,7 +15,6 @@ use prost::Message;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use crate::links;
 use crate::owner::Owner;
 use crate::tokens::Issuer;
 
@@ -90,7 +89,7 @@ impl Launcher {
         credentials.tokens.insert(Vec::new(), self.tokens.master_token(attempt));
         context.tokens = Some(credentials.encode());
         let additions = [
-            ("APPLICATION_WEB_PROXY_BASE", links::proxy_path(attempt.application)),
+            ("APPLICATION_WEB_PROXY_BASE", creel_web::proxy::path(attempt.application)),
             ("APP_SUBMIT_TIME_ENV", launch.submitted_at.to_string()),
         ];
         for (name, value) in additions {

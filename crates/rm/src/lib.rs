@@ -12,6 +12,7 @@ mod jmx;
 mod launcher;
 mod leadership;
 mod links;
+mod membership;
 mod metrics;
 mod owner;
 mod pages;
@@ -93,6 +94,11 @@ struct Daemon {
 impl Daemon {
     fn types(&self) -> &ResourceTypes {
         &self.settings.core.rules.types
+    }
+
+    /// In a federation.
+    fn member_id(&self) -> Option<&str> {
+        self.settings.membership.as_ref().map(|membership| &*membership.id)
     }
 
     /// For the ACLs of queues and applications. While those are off, no group is looked up.

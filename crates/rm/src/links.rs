@@ -3,6 +3,7 @@
 use creel_model::ApplicationId;
 use creel_rm_core::{AttemptState, AttemptView, EndState};
 use creel_settings::Endpoint;
+use creel_web::proxy;
 
 /// What Hadoop's reports say for anything that is not known.
 pub(crate) const UNKNOWN: &str = "N/A";
@@ -12,21 +13,10 @@ pub(crate) struct Links {
     base: String,
 }
 
-pub(crate) fn proxy_path(id: ApplicationId) -> String {
-    format!("/proxy/{id}")
-}
-
-/// The master's own page. Masters often leave the scheme out.
+/// The master's own page.
 pub(crate) fn masters_url(attempt: &AttemptView) -> Option<String> {
-    let url = attempt
-        .record
-        .tracking_url
-        .as_deref()
-        .map(str::trim)
-        .filter(|url| !matches!(*url, "" | UNKNOWN));
     let is_gone = matches!(attempt.state, AttemptState::Ended(EndState::Failed | EndState::Killed));
-    url.filter(|_| !is_gone)
-        .map(|url| if url.contains("://") { url.to_owned() } else { format!("http://{url}") })
+    proxy::masters_url(attempt.record.tracking_url.as_deref().filter(|_| !is_gone)?)
 }
 
 impl Links {
@@ -51,7 +41,7 @@ impl Links {
                 (self.application_page(id), self.application_page(id))
             }
             _ if attempt.is_unmanaged => (original.clone(), original),
-            _ => (format!("{}{}/", self.base, proxy_path(id)), original),
+            _ => (format!("{}{}/", self.base, proxy::path(id)), original),
         }
     }
 }

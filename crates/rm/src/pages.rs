@@ -96,7 +96,7 @@ async fn application(
         table { @for (name, value) in facts { tr { th { (name) } td { (value) } } } }
         @if let Some(master) = view.attempt.as_ref().and_then(|attempt| attempt.record.master.as_ref()) {
             nav {
-                a href={ (crate::links::proxy_path(id)) "/" } { "The master's page" }
+                a href={ (creel_web::proxy::path(id)) "/" } { "The master's page" }
                 a href=(container_log_url(&master.node.http_address(), master.id, &submission.user)) { "Its logs" }
             }
         }

@@ -89,6 +89,7 @@ impl Post {
             admin: first.admin.clone(),
             web: first.web.clone(),
             state: first.state.clone(),
+            membership: first.membership.clone(),
             availability: first.availability.clone(),
             ..tokio::task::block_in_place(|| first.reloader.everything())?
         })

@@ -1,156 +1,19 @@
-//! `/proxy/<application>/...`: a master's pages, which it shows only to this host.
+//! Where the web proxy finds a master's pages.
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::http::header::{self, HeaderName};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
-use axum::response::IntoResponse;
-use axum::routing::get;
 use creel_model::ApplicationId;
-use creel_web::{HttpClient, WebError, WebResult, parse_id, with_causes};
+use creel_web::WebError;
+use creel_web::proxy::{Directory, Pages};
 
 use crate::{Daemon, links};
 
-/// Cookies and authorization are left out: a master is a user's program, and must not get the caller's.
-const REQUEST_HEADERS: [HeaderName; 11] = [
-    header::ACCEPT,
-    header::ACCEPT_CHARSET,
-    header::ACCEPT_ENCODING,
-    header::ACCEPT_LANGUAGE,
-    header::ACCESS_CONTROL_REQUEST_HEADERS,
-    header::ACCESS_CONTROL_REQUEST_METHOD,
-    header::CONTENT_LENGTH,
-    header::CONTENT_TYPE,
-    header::ORIGIN,
-    header::RANGE,
-    header::USER_AGENT,
-];
-const DROPPED_RESPONSE_HEADERS: [HeaderName; 4] =
-    [header::CONNECTION, header::SET_COOKIE, header::TRANSFER_ENCODING, header::UPGRADE];
-const VIA: &str = "1.1 creel";
-
-#[derive(Clone, Debug)]
-struct Proxy {
-    daemon: Arc<Daemon>,
-    client: HttpClient,
-}
-
-pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
-    let proxy = Proxy { daemon: Arc::clone(daemon), client: creel_web::http_client() };
-    Router::new().route("/proxy/{*rest}", get(serve).put(serve)).with_state(proxy)
-}
-
-async fn serve(State(proxy): State<Proxy>, request: Request) -> WebResult {
-    if request.headers().get_all(header::VIA).iter().any(|via| via == VIA) {
-        return Err(WebError::failed(
-            StatusCode::LOOP_DETECTED,
-            "the application's tracking URL leads back to the proxy",
-        ));
-    }
-    let path = request.uri().path().trim_start_matches("/proxy/");
-    let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
-    // A master sends direct callers here.
-    if let Some(own_path) = path.strip_prefix("redirect/") {
-        return found(&format!("/proxy/{own_path}{query}"));
-    }
-    let (id, rest) = path.split_once('/').unwrap_or((path, ""));
-    let id: ApplicationId = parse_id(id)?;
-    let view = proxy
-        .daemon
-        .owner
-        .call(move |core, now| core.application(now, id))
-        .await?
-        .map_err(WebError::not_found)?;
-    let Some(base) = view.attempt.as_ref().and_then(links::masters_url) else {
-        return found(&(proxy.daemon.links.application_page(id) + &query));
-    };
-    let target = join(&base, rest, request.uri().query());
-    if view.record.ending.is_some() {
-        found(&target)
-    } else {
-        proxy.forward(id, &base, &target, request).await
-    }
-}
-
-fn join(base: &str, rest: &str, query: Option<&str>) -> String {
-    let base = base.split('#').next().unwrap_or(base);
-    let (base, own_query) = base.split_once('?').unwrap_or((base, ""));
-    let mut url = if rest.is_empty() {
-        base.to_owned()
-    } else {
-        format!("{}/{rest}", base.trim_end_matches('/'))
-    };
-    let queries =
-        [own_query, query.unwrap_or_default()].into_iter().filter(|query| !query.is_empty());
-    for (separator, query) in ['?', '&'].into_iter().zip(queries) {
-        url.push(separator);
-        url.push_str(query);
-    }
-    url
-}
-
-fn found(location: &str) -> WebResult {
-    let location = HeaderValue::try_from(location)
-        .map_err(|_| bad_gateway(format!("{location:?} is not a URL")))?;
-    Ok((StatusCode::FOUND, [(header::LOCATION, location)]).into_response())
-}
-
-fn bad_gateway(message: String) -> WebError {
-    WebError::failed(StatusCode::BAD_GATEWAY, message)
-}
-
-impl Proxy {
-    async fn forward(
-        &self,
-        id: ApplicationId,
-        base: &str,
-        target: &str,
-        request: Request,
-    ) -> WebResult {
-        let unreachable =
-            |why: String| bad_gateway(format!("cannot reach the master of {id} at {base}: {why}"));
-        let uri = target.parse::<Uri>().map_err(|why| unreachable(why.to_string()))?;
-        let (parts, body) = request.into_parts();
-        let mut outgoing = Request::new(body);
-        (*outgoing.method_mut(), *outgoing.uri_mut()) = (parts.method, uri.clone());
-        for name in REQUEST_HEADERS {
-            outgoing
-                .headers_mut()
-                .extend(parts.headers.get(&name).map(|value| (name, value.clone())));
-        }
-        outgoing.headers_mut().insert(header::VIA, HeaderValue::from_static(VIA));
-
-        let answer =
-            tokio::time::timeout(self.daemon.settings.proxy_timeout, self.client.request(outgoing))
-                .await;
-        let answer = answer.map_err(|_| unreachable("it does not answer".to_owned()))?;
-        let mut response = answer.map_err(|why| unreachable(with_causes(&why)))?.into_response();
-        for name in DROPPED_RESPONSE_HEADERS {
-            response.headers_mut().remove(name);
-        }
-        keep_redirect_in_proxy(response.headers_mut(), id, base, &uri);
-        Ok(response)
-    }
-}
-
-/// A redirect to the master's own address would send the caller to where it is turned away.
-fn keep_redirect_in_proxy(headers: &mut HeaderMap, id: ApplicationId, base: &str, target: &Uri) {
-    let Some(location) = headers.get(header::LOCATION).and_then(|location| location.to_str().ok())
-    else {
-        return;
-    };
-    let origin =
-        format!("http://{}", target.authority().map_or("", |authority| authority.as_str()));
-    let path = location.strip_prefix(&origin).unwrap_or(location);
-    if !path.starts_with('/') || path.starts_with("//") {
-        return;
-    }
-    let proxy_path = links::proxy_path(id);
-    let base_path = base.strip_prefix(&origin).unwrap_or_default().trim_end_matches('/');
-    let rest = path.strip_prefix(&proxy_path).or(path.strip_prefix(base_path)).unwrap_or(path);
-    if let Ok(location) = HeaderValue::try_from(format!("{proxy_path}{rest}")) {
-        headers.insert(header::LOCATION, location);
+impl Directory for Daemon {
+    async fn pages(&self, id: ApplicationId) -> Result<Pages, WebError> {
+        let view = self.owner.call(move |core, now| core.application(now, id)).await?;
+        let view = view.map_err(WebError::not_found)?;
+        Ok(match view.attempt.as_ref().and_then(links::masters_url) {
+            None => Pages::Lacking(self.links.application_page(id)),
+            Some(url) if view.record.ending.is_some() => Pages::Moved(url),
+            Some(url) => Pages::Live(url),
+        })
     }
 }

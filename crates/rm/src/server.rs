@@ -18,7 +18,7 @@ use crate::leadership::{self, Candidate, Mandate};
 use crate::post::{Post, Role};
 use crate::storage::{self, StateStore, Stored};
 use crate::term::{Ports, Term, listen};
-use crate::{DaemonError, rpc, standby};
+use crate::{DaemonError, membership, rpc, standby};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const REREAD_AFTER: Duration = Duration::from_secs(1);
@@ -127,6 +127,9 @@ async fn take_turns(
             done = candidate.await_order(Role::Standby) => Ok(Departure::Ordered(done)),
         };
         post.hand_to(None);
+        if matches!(departure, Ok(Departure::Stopped)) {
+            membership::leave(&term.daemon).await;
+        }
         term.wind_up().await;
         mandate.resign().await;
         pause = match departure? {

@@ -43,7 +43,7 @@ pub(crate) fn routes(post: &Arc<Post>) -> Router {
 }
 
 async fn info(State(post): Shared, format: Format) -> Response {
-    crate::rest::describe_cluster(format, post.started_at, Role::Standby)
+    creel_web::describe_cluster(format, post.started_at, false)
 }
 
 async fn metrics(State(post): Shared) -> WebResult {

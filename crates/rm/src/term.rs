@@ -15,7 +15,7 @@ use crate::links::Links;
 use crate::owner::{self, OwnerThread};
 use crate::post::Post;
 use crate::storage::{StateStore, Stored};
-use crate::{Daemon, DaemonError, delegation, reading, rpc, tokens};
+use crate::{Daemon, DaemonError, delegation, membership, reading, rpc, tokens};
 
 pub(crate) fn listen(endpoint: &mut Endpoint) -> Result<TcpListener, DaemonError> {
     Ok(TcpListener::from_std(endpoint.listen()?)?)
@@ -120,6 +120,7 @@ impl Term {
             () = self.owner_thread.ended() => {}
             _ = self.lease.lost() => {}
             _ = ports => {}
+            never = membership::keep_up(daemon) => match never {},
         }
         self.lease.check().err().ok_or(DaemonError::OwnerGone)
     }

@@ -10,8 +10,8 @@ use creel_rm_core::AccessPolicy;
 
 pub(crate) const ACLS_ENABLED: &str = "yarn.acl.enable";
 const FILTERED_LISTS: &str = "yarn.webapp.filter-entity-list-by-user";
-pub const REST_SUBMISSION: &str = "yarn.webapp.enable-rest-app-submissions";
-pub const REMOTE_SUBMISSION: &str = "creel.resourcemanager.remote-rest-submission.enabled";
+const REST_SUBMISSION: &str = "yarn.webapp.enable-rest-app-submissions";
+const REMOTE_SUBMISSION: &str = "creel.resourcemanager.remote-rest-submission.enabled";
 const GROUP_SOURCE: &str = "hadoop.security.group.mapping";
 /// Hadoop's classes that ask the operating system.
 const SYSTEM_SOURCES: [&str; 3] = [
@@ -35,6 +35,22 @@ pub enum RestSubmission {
     Nowhere,
     ThisHost,
     Anywhere,
+}
+
+impl RestSubmission {
+    pub fn check(self, is_from_this_host: bool) -> Result<(), String> {
+        match self {
+            Self::Nowhere => {
+                Err(format!("submission by REST is off, since {REST_SUBMISSION} is false"))
+            }
+            Self::ThisHost if !is_from_this_host => Err(format!(
+                "a submission by REST from another host is refused, since without Kerberos it lets \
+                 anyone who reaches this port run a command. To allow it, set {REMOTE_SUBMISSION} \
+                 to true in yarn-site.xml"
+            )),
+            Self::ThisHost | Self::Anywhere => Ok(()),
+        }
+    }
 }
 
 pub(crate) fn read_rest_submission(config: &Config) -> Result<RestSubmission, ConfigError> {

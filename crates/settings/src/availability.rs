@@ -11,6 +11,8 @@ use creel_store::zookeeper::{Election, Ensemble};
 use crate::Endpoint;
 use crate::resource_manager::read_state_folder;
 
+pub(crate) const ENSEMBLE_KEY: &str = "hadoop.zk.address";
+const ENSEMBLE_KEYS: [&str; 2] = ["yarn.resourcemanager.zk-address", ENSEMBLE_KEY];
 const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_ZNODE_BYTES: usize = 1 << 20;
 const LEAST_ZNODE_BYTES: usize = 256 << 10;
@@ -102,7 +104,8 @@ const GUARDS: [(&str, &str); 4] = [
     ("yarn.resourcemanager.zk-client-ssl.enabled", "false"),
 ];
 
-fn read_ensemble(config: &Config) -> Result<Ensemble, ConfigError> {
+/// From the first of the keys that is set.
+pub(crate) fn read_ensemble(config: &Config, keys: &[&str]) -> Result<Ensemble, ConfigError> {
     for (key, harmless) in GUARDS {
         if config
             .get::<String>(key)?
@@ -116,10 +119,9 @@ fn read_ensemble(config: &Config) -> Result<Ensemble, ConfigError> {
             return Err(ConfigError::in_file(config.folder(), problem));
         }
     }
-    let both = [key("zk-address"), "hadoop.zk.address".to_owned()];
-    let given: Vec<_> = both.iter().filter(|key| config.raw(key).is_some()).collect();
+    let given: Vec<_> = keys.iter().filter(|key| config.raw(key).is_some()).collect();
     let name = given.first().ok_or_else(|| {
-        config.error(&both[1], "it must name the ZooKeeper servers, as host:port,host:port")
+        config.error(ENSEMBLE_KEY, "it must name the ZooKeeper servers, as host:port,host:port")
     })?;
     Ok(Ensemble {
         address: config.list(name)?.join(","),
@@ -128,7 +130,11 @@ fn read_ensemble(config: &Config) -> Result<Ensemble, ConfigError> {
     })
 }
 
-fn read_znode_path(config: &Config, key: &str, usual: &str) -> Result<String, ConfigError> {
+pub(crate) fn read_znode_path(
+    config: &Config,
+    key: &str,
+    usual: &str,
+) -> Result<String, ConfigError> {
     let path = config.get(key)?.unwrap_or(usual.to_owned());
     if !path.starts_with('/') {
         return Err(config.error(key, "it must begin with /"));
@@ -174,7 +180,11 @@ impl StatePlace {
                 ));
             }
             let parent = read_znode_path(config, &key("zk-state-store.parent-path"), "/rmstore")?;
-            return Ok(Self::ZooKeeper { ensemble: read_ensemble(config)?, parent, max_bytes });
+            return Ok(Self::ZooKeeper {
+                ensemble: read_ensemble(config, &ENSEMBLE_KEYS)?,
+                parent,
+                max_bytes,
+            });
         }
         if is_shared {
             let problem = format!(
@@ -252,7 +262,12 @@ impl Availability {
             "/yarn-leader-election",
         )?;
         let election = Election { folder: format!("{base}/{cluster_id}") };
-        Ok(Some(Self { id, cluster_id, peers, election: Some((read_ensemble(config)?, election)) }))
+        Ok(Some(Self {
+            id,
+            cluster_id,
+            peers,
+            election: Some((read_ensemble(config, &ENSEMBLE_KEYS)?, election)),
+        }))
     }
 }
 

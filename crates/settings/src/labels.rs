@@ -131,6 +131,7 @@ impl LabelFiles {
                 .collect(),
         });
         let nodes = proto::ReplaceLabelsOnNodeRequest {
+            sub_cluster_id: None,
             node_to_labels: entries.collect(),
             fail_on_unknown_nodes: None,
         };

@@ -12,9 +12,9 @@ use crate::availability::{Availability, Port, StatePlace};
 use crate::labels::{self, LabelFiles};
 use crate::queues::store::QUEUE_FILE;
 use crate::{
-    Endpoint, GroupSettings, Publishing, QueueDocument, QueueStore, Reloader, RestSubmission,
-    RpcSettings, STORE_KEY, Topology, access, aggregation, history, hosts, positive, queues,
-    resources, topology,
+    Endpoint, GroupSettings, Membership, Publishing, QueueDocument, QueueStore, Reloader,
+    RestSubmission, RpcSettings, STORE_KEY, Topology, access, aggregation, history, hosts,
+    positive, queues, resources, topology,
 };
 
 /// The queues' file, or their store, is read after these.
@@ -55,6 +55,8 @@ pub struct RmSettings {
     pub state: StatePlace,
     /// Present if there are several ResourceManagers.
     pub availability: Option<Availability>,
+    /// Present in a federation.
+    pub membership: Option<Membership>,
     pub first_epoch: u32,
     pub publishing: Option<Publishing>,
     /// Masters write the entities of timeline version 2 to its web port.
@@ -129,6 +131,7 @@ impl RmSettings {
             proxy_timeout: positive(config, "yarn.resourcemanager.proxy.connection.timeout")?,
             state,
             availability,
+            membership: Membership::read(config)?,
             first_epoch: config.get::<u16>("yarn.resourcemanager.epoch")?.unwrap_or(0).into(),
         })
     }

@@ -1,10 +1,12 @@
 //! Durable records under paths, in SQLite or ZooKeeper. A store knows nothing of what they hold.
 
 mod lease;
+mod shared;
 mod sqlite;
 pub mod zookeeper;
 
 pub use lease::{Lease, Loss};
+pub use shared::{SharedStore, Version, Versioned};
 pub use sqlite::{Store, claim};
 
 /// Raise it with any change that an older release could misread, and migrate where a store is opened.

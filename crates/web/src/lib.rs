@@ -1,5 +1,6 @@
 //! HTTP as Hadoop's daemons speak it: JSON or XML on request, and errors as Java exceptions.
 
+mod amounts;
 pub mod api;
 mod body;
 mod caller;
@@ -11,7 +12,9 @@ pub mod log_level;
 pub mod metrics;
 pub mod output;
 mod page;
+pub mod proxy;
 mod shapes;
+mod submission;
 mod value;
 
 use std::time::Duration;
@@ -26,13 +29,17 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 
+pub use amounts::read_amounts;
 pub use body::{Body, Field};
 pub use caller::{is_from_this_host, named_user, refuse_other_origins, user_parameter};
 pub use configuration::show_configuration;
 pub use document::{Format, Query, text_stream, verbatim};
 pub use error::{WebError, WebResult, parse_id};
 pub use page::page;
-pub use shapes::{Entries, ResourceInfo, Versions, container_log_url, path_segment};
+pub use shapes::{
+    Entries, ResourceInfo, Versions, container_log_url, describe_cluster, path_segment,
+};
+pub use submission::read_submission;
 pub use value::{Listing, Nested, float, merged};
 
 const MAX_CONNECTIONS: usize = 10_000;

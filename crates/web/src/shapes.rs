@@ -1,9 +1,13 @@
 //! Parts that the documents of several daemons share.
 
-use creel_model::{ContainerId, MAX_AMOUNT, Name, ResourceTypes, Resources};
+use axum::response::Response;
+use creel_model::{ContainerId, MAX_AMOUNT, Name, ResourceTypes, Resources, Timestamp};
 use creel_proto::HADOOP_VERSION;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
+use serde_json::json;
+
+use crate::Format;
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
@@ -75,6 +79,23 @@ impl Versions {
     pub const BUILD: &str = concat!("Creel ", env!("CARGO_PKG_VERSION"));
     /// Builds carry no date.
     pub const BUILT_ON: &str = "unknown";
+}
+
+/// `/ws/v1/cluster/info`.
+pub fn describe_cluster(format: Format, started_at: Timestamp, is_active: bool) -> Response {
+    let info = json!({
+        "id": started_at.0,
+        "startedOn": started_at.0,
+        "state": "STARTED",
+        "haState": if is_active { "ACTIVE" } else { "STANDBY" },
+        "resourceManagerVersion": Versions::HADOOP,
+        "resourceManagerBuildVersion": Versions::BUILD,
+        "resourceManagerVersionBuiltOn": Versions::BUILT_ON,
+        "hadoopVersion": Versions::HADOOP,
+        "hadoopBuildVersion": Versions::BUILD,
+        "hadoopVersionBuiltOn": Versions::BUILT_ON,
+    });
+    format.wrapped("clusterInfo", &info)
 }
 
 pub fn path_segment(text: &str) -> impl std::fmt::Display {

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use creel_model::{AttemptId, ContainerId};
 use creel_settings::ClientSettings;
 use creel_web::api::LOGGED_CONTAINERS_ROUTE;
+use creel_web::path_segment;
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
 
@@ -15,6 +16,7 @@ use crate::{Rest, RestError};
 
 const NODES_AT_ONCE: usize = 32;
 const LIVE: &str = "/ws/v1/cluster";
+const LIVE_STATES: &str = "RUNNING,DECOMMISSIONING,UNHEALTHY";
 const PAST: &str = "/ws/v1/applicationhistory";
 
 #[derive(Clone, Debug)]
@@ -30,6 +32,8 @@ pub(super) type Placements = BTreeMap<ContainerId, Placement>;
 pub(super) struct Whereto {
     pub(super) owner: Option<String>,
     pub(super) is_over: bool,
+    /// In a federation, the one that has it.
+    member: Option<String>,
     /// The wanted ones, unless all have been aggregated.
     pub(super) containers: Placements,
     masters: BTreeMap<AttemptId, Option<ContainerId>>,
@@ -70,6 +74,7 @@ impl<'a> Search<'a> {
             Ok(document) => {
                 let report = &document["app"];
                 whereto.owner = parsed(report, &["user"]);
+                whereto.member = parsed(report, &["rmClusterId"]);
                 whereto.is_over =
                     matches!(report["state"].as_str(), Some("FINISHED" | "FAILED" | "KILLED"));
                 is_aggregated =
@@ -136,9 +141,10 @@ impl<'a> Search<'a> {
         let mut addresses: BTreeSet<_> =
             whereto.containers.values().map(|own| bare(&own.address)).collect();
         if self.history.is_none() || addresses.is_empty() {
+            let member = path_segment(whereto.member.as_deref().unwrap_or_default());
             let nodes = self
                 .manager
-                .document(&format!("{LIVE}/nodes?states=RUNNING,DECOMMISSIONING,UNHEALTHY"))
+                .document(&format!("{LIVE}/nodes?states={LIVE_STATES}&subClusterId={member}"))
                 .await
                 .unwrap_or_default();
             addresses.extend(

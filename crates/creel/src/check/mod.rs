@@ -9,7 +9,7 @@ use std::path::Path;
 
 use creel_config::{Config, ConfigError};
 use creel_settings::audit::{self, Role};
-use creel_settings::{HistorySettings, NodeSettings, RmSettings};
+use creel_settings::{HistorySettings, NodeSettings, RmSettings, RouterSettings, is_federated};
 use serde::Serialize;
 
 use crate::arguments::{CheckOptions, Daemon};
@@ -21,6 +21,9 @@ struct Report {
     resourcemanager: Verdict,
     nodemanager: Verdict,
     timelineserver: Verdict,
+    /// Only for a federation, or if it is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    router: Option<Verdict>,
     queues: Vec<queues::QueueShares>,
     keys: keys::Keys,
 }
@@ -78,10 +81,15 @@ pub(crate) fn check(folder: &Path, options: &CheckOptions) -> anyhow::Result<u8>
     let manager = Reading::new(folder, RmSettings::load, Role::ResourceManager, RmSettings::read);
     let node = Reading::new(folder, NodeSettings::load, Role::Node, NodeSettings::read);
     let history = Reading::new(folder, HistorySettings::load, Role::History, HistorySettings::read);
+    let router = Reading::new(folder, RouterSettings::load, Role::Router, RouterSettings::read);
+    let has_router = matches!(options.daemon, Daemon::Router)
+        || router.config.as_ref().is_some_and(|config| is_federated(config).unwrap_or(true));
+    let router = has_router.then_some(router);
     let findings = manager
         .findings(Role::ResourceManager)
         .chain(node.findings(Role::Node))
-        .chain(history.findings(Role::History));
+        .chain(history.findings(Role::History))
+        .chain(router.iter().flat_map(|router| router.findings(Role::Router)));
     let read = manager.config.as_ref().zip(manager.settings.as_ref());
     let report = Report {
         queues: read
@@ -91,6 +99,7 @@ pub(crate) fn check(folder: &Path, options: &CheckOptions) -> anyhow::Result<u8>
         resourcemanager: manager.verdict,
         nodemanager: node.verdict,
         timelineserver: history.verdict,
+        router: router.map(|router| router.verdict),
     };
     let mut output = io::BufWriter::new(io::stdout().lock());
     let printed = if options.json {
@@ -104,9 +113,10 @@ pub(crate) fn check(folder: &Path, options: &CheckOptions) -> anyhow::Result<u8>
         _ => {}
     }
     let verdict = match options.daemon {
-        Daemon::ResourceManager => &report.resourcemanager,
-        Daemon::NodeManager => &report.nodemanager,
-        Daemon::TimelineServer => &report.timelineserver,
+        Daemon::ResourceManager => Some(&report.resourcemanager),
+        Daemon::NodeManager => Some(&report.nodemanager),
+        Daemon::TimelineServer => Some(&report.timelineserver),
+        Daemon::Router => report.router.as_ref(),
     };
-    Ok(u8::from(!verdict.refusals.is_empty()))
+    Ok(u8::from(verdict.is_some_and(|verdict| !verdict.refusals.is_empty())))
 }

@@ -27,6 +27,9 @@ pub(super) fn print(output: &mut impl Write, report: &Report) -> io::Result<()> 
     }
     print_keys(output, "Unsupported", &keys.unsupported)?;
     print_keys(output, "Unknown", &keys.unknown)?;
+    if let Some(verdict) = &report.router {
+        print_verdict(output, "A router", verdict)?;
+    }
     print_verdict(output, "The timeline server", &report.timelineserver)?;
     print_verdict(output, "A NodeManager", &report.nodemanager)?;
     print_verdict(output, "The ResourceManager", &report.resourcemanager)

@@ -1,63 +1,45 @@
 //! A whole cluster in this process, on loopback. Its daemons read ordinary Hadoop files.
 
+mod daemons;
 mod site;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use creel_config::Config;
-use creel_settings::audit::{self, Role};
-use creel_settings::{HistorySettings, NodeSettings, RmSettings};
+use creel_federation::Registry;
+use creel_settings::Membership;
 use tempfile::TempDir;
-use tokio::sync::{oneshot, watch};
-use tokio::task::JoinSet;
 
+use daemons::Daemons;
 use site::Site;
 
 #[derive(Debug)]
 pub(crate) struct Shape {
     /// A temporary folder if there is none.
     pub(crate) folder: Option<PathBuf>,
+    /// Of each sub-cluster, if there are any.
     pub(crate) nodes: u32,
-    pub(crate) gpus: u32,
+    pub(crate) layout: Layout,
     /// With a timeline server, and aggregated logs.
     pub(crate) has_history: bool,
 }
 
-/// Daemons that are stopped together.
-#[derive(Debug, Default)]
-struct Group {
-    daemons: JoinSet<anyhow::Result<()>>,
-    stop: watch::Sender<()>,
-}
-
-impl Group {
-    fn stop_signal(&self) -> impl Future<Output = ()> + use<> {
-        let mut stop = self.stop.subscribe();
-        async move { drop(stop.changed().await) }
-    }
-
-    async fn failure(&mut self) -> anyhow::Error {
-        match self.daemons.join_next().await {
-            Some(Ok(Err(cause))) => cause,
-            _ => anyhow!("a daemon of the local cluster has stopped"),
-        }
-    }
-
-    async fn stop(self) {
-        drop(self.stop);
-        self.daemons.join_all().await;
-    }
+/// With the number of GPUs on each node.
+#[derive(Debug)]
+pub(crate) enum Layout {
+    Single(u32),
+    /// Sub-clusters behind a router.
+    Federated(Vec<u32>),
 }
 
 #[derive(Debug)]
 pub(crate) struct LocalCluster {
+    /// What clients use: that of the one cluster, or of the router.
     site: Site,
+    subclusters: Vec<Site>,
     pub(crate) web_address: String,
-    history: Group,
-    manager: Group,
-    nodes: Group,
+    daemons: Daemons,
     temporary: Option<TempDir>,
 }
 
@@ -81,44 +63,18 @@ impl LocalCluster {
             .as_deref()
             .or(temporary.as_ref().map(TempDir::path))
             .context("no folder")?;
-        let mut site =
-            Site::create(&std::path::absolute(folder)?, shape.gpus, temporary.is_none())?;
-
-        let mut history = Group::default();
-        if shape.has_history {
-            let server = creel_history::Server::open(HistorySettings::read(
-                &site.load(HistorySettings::load)?,
-            )?)
-            .await?;
-            site.publish_history(server.settings())?;
-            let stop = history.stop_signal();
-            history.daemons.spawn(async {
-                server.run(stop).await;
-                Ok(())
-            });
-        }
-        let mut config = site.load(RmSettings::load)?;
-        // Only here: a Java client that saw it would need the timeline client's jars.
-        for key in ["yarn.timeline-service.enabled", "yarn.system-metrics-publisher.enabled"] {
-            config.set(key, Some(&shape.has_history.to_string()));
-        }
-        let server = creel_rm::Server::open(RmSettings::read(&config)?).await?;
-        if temporary.is_none() {
-            report_queue_warnings(&config);
-        }
-        site.publish(server.settings())?;
-        let web_address = server.settings().web.to_string();
+        let most_gpus = match &shape.layout {
+            Layout::Single(gpus) => *gpus,
+            Layout::Federated(gpus) => gpus.iter().copied().max().unwrap_or(0),
+        };
         let mut cluster = Self {
-            site,
-            web_address,
-            history,
-            manager: Group::default(),
-            nodes: Group::default(),
+            site: Site::create(&std::path::absolute(folder)?, most_gpus, temporary.is_none())?,
+            subclusters: Vec::new(),
+            web_address: String::new(),
+            daemons: Daemons::default(),
             temporary,
         };
-        let stop = cluster.manager.stop_signal();
-        cluster.manager.daemons.spawn(async { Ok(server.run(stop).await?) });
-        match cluster.start_nodes(shape.nodes).await {
+        match Box::pin(cluster.start_daemons(&shape)).await {
             Ok(()) => Ok(cluster),
             Err(cause) => {
                 cluster.stop().await;
@@ -127,19 +83,23 @@ impl LocalCluster {
         }
     }
 
-    async fn start_nodes(&mut self, count: u32) -> anyhow::Result<()> {
-        let mut config = self.site.load(NodeSettings::load)?;
-        for number in 1..=count {
-            self.site.individualize_node(&mut config, number);
-            let server = creel_node::Server::open(NodeSettings::read(&config)?)?;
-            let (stop, (ready, is_ready)) = (self.nodes.stop_signal(), oneshot::channel());
-            self.nodes
-                .daemons
-                .spawn(async { Ok(server.run(stop, || ready.send(()).unwrap_or(())).await?) });
-            if is_ready.await.is_err() {
-                return Err(self.failure().await);
-            }
+    async fn start_daemons(&mut self, shape: &Shape) -> anyhow::Result<()> {
+        if shape.has_history {
+            self.daemons.start_history(&mut self.site).await?;
         }
+        let Layout::Federated(gpus) = &shape.layout else {
+            self.web_address = self.daemons.start_cluster(&self.site, shape, None).await?;
+            return Ok(());
+        };
+        let registry = Registry::in_memory();
+        for (number, gpus) in (1..).zip(gpus) {
+            let id = format!("sc{number}");
+            let (site, membership) =
+                (self.site.subcluster(&id, *gpus)?, Membership::new(&id, registry.clone()));
+            self.daemons.start_cluster(&site, shape, Some(membership)).await?;
+            self.subclusters.push(site);
+        }
+        self.web_address = self.daemons.start_router(&self.site, registry)?;
         Ok(())
     }
 
@@ -150,18 +110,12 @@ impl LocalCluster {
 
     /// Returns only if a daemon stops by itself.
     pub(crate) async fn failure(&mut self) -> anyhow::Error {
-        tokio::select! {
-            cause = self.manager.failure() => cause,
-            cause = self.nodes.failure() => cause,
-            cause = self.history.failure(), if !self.history.daemons.is_empty() => cause,
-        }
+        self.daemons.failure().await
     }
 
     /// Ends every container, and removes a temporary folder.
     pub(crate) async fn stop(self) {
-        self.nodes.stop().await;
-        self.manager.stop().await;
-        self.history.stop().await;
+        self.daemons.stop().await;
         if let Some(folder) = self.temporary.map(TempDir::keep) {
             // The nodes may still be removing parts of it.
             let remove = || creel_fs::remove_tree(&folder);
@@ -169,15 +123,5 @@ impl LocalCluster {
                 tracing::warn!("cannot remove {}: {why}", folder.display());
             }
         }
-    }
-}
-
-/// The queue file is the one that a user may edit.
-fn report_queue_warnings(config: &Config) {
-    for warning in audit::warnings(config, Role::ResourceManager)
-        .iter()
-        .filter(|warning| warning.contains(site::QUEUE_FILE))
-    {
-        tracing::warn!("{warning}");
     }
 }

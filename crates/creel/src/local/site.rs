@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, ensure};
 use creel_config::{Config, Environment, to_xml};
 use creel_model::GPU;
-use creel_settings::{HistorySettings, RmSettings, SHUFFLE_SERVICE};
+use creel_settings::{HistorySettings, RmSettings, RouterSettings, SHUFFLE_SERVICE};
 
 pub(super) const QUEUE_FILE: &str = "capacity-scheduler.xml";
 /// Shows that the files beside it are ours to overwrite. A running cluster holds a lock on it.
@@ -22,6 +22,8 @@ const INHERITED: &str = "JAVA_HOME,HADOOP_CONF_DIR,HADOOP_HOME,HADOOP_COMMON_HOM
 pub(super) struct Site {
     folder: PathBuf,
     pub(super) config_folder: PathBuf,
+    /// Sub-clusters share it.
+    aggregated_logs: String,
     gpus: u32,
     is_kept: bool,
     /// The timeline server's RPC and web addresses, once it has them.
@@ -56,12 +58,29 @@ impl Site {
         let site = Self {
             folder: folder.to_owned(),
             config_folder,
+            aggregated_logs: folder.join("aggregated-logs").display().to_string(),
             gpus,
             is_kept,
             history: None,
             _lock: lock,
         };
         site.write_fixed_files()?;
+        site.write_yarn_site([ANY_PORT; 5].map(str::to_owned))?;
+        Ok(site)
+    }
+
+    /// In a folder below this one, with this one's history. It starts with a copy of the queues.
+    pub(super) fn subcluster(&self, id: &str, gpus: u32) -> anyhow::Result<Self> {
+        let folder = self.folder.join(id);
+        let is_new = !folder.join("conf").join(QUEUE_FILE).exists();
+        let site = Self {
+            aggregated_logs: self.aggregated_logs.clone(),
+            history: self.history.clone(),
+            ..Self::create(&folder, gpus, self.is_kept)?
+        };
+        if is_new {
+            fs::copy(self.config_folder.join(QUEUE_FILE), site.config_folder.join(QUEUE_FILE))?;
+        }
         site.write_yarn_site([ANY_PORT; 5].map(str::to_owned))?;
         Ok(site)
     }
@@ -149,7 +168,7 @@ impl Site {
             ("yarn.timeline-service.address", &history),
             ("yarn.timeline-service.webapp.address", &history_web),
             ("yarn.log-aggregation-enable", &has_history),
-            ("yarn.nodemanager.remote-app-log-dir", &self.path("aggregated-logs")),
+            ("yarn.nodemanager.remote-app-log-dir", &self.aggregated_logs),
             // The plain files are handy on one machine.
             ("yarn.log-aggregation.enable-local-cleanup", "false"),
         ];
@@ -167,6 +186,19 @@ impl Site {
             [&opened.client, &opened.scheduler, &opened.tracker, &opened.admin, &opened.web]
                 .map(ToString::to_string),
         )
+    }
+
+    pub(super) fn give_router_any_ports(config: &mut Config) {
+        for port in ["clientrm", "rmadmin", "webapp"] {
+            config.set(&format!("yarn.router.{port}.address"), Some(ANY_PORT));
+        }
+    }
+
+    /// Clients take the router for the ResourceManager, and masters reach theirs through it.
+    pub(super) fn publish_router(&self, opened: &RouterSettings) -> anyhow::Result<()> {
+        let [client, admin, web] =
+            [&opened.client, &opened.admin, &opened.web].map(ToString::to_string);
+        self.write_yarn_site([client.clone(), client, ANY_PORT.to_owned(), admin, web])
     }
 
     pub(super) fn individualize_node(&self, config: &mut Config, number: u32) {

@@ -15,12 +15,13 @@ use crate::hadoop::{class_path, java_home, succeed};
 
 /// Fields that Creel adds have this number or a higher one, and messages whose names say so.
 const FIRST_OWN_FIELD: i32 = 1000;
-const CLASSES: [&str; 18] = [
+const CLASSES: [&str; 19] = [
     "ha.proto.HAServiceProtocolProtos",
     "ipc.protobuf.RpcHeaderProtos",
     "ipc.protobuf.IpcConnectionContextProtos",
     "ipc.protobuf.ProtobufRpcEngine2Protos",
     "security.proto.SecurityProtos",
+    "yarn.federation.proto.YarnServerFederationProtos",
     "yarn.proto.YarnProtos",
     "yarn.proto.YarnSecurityTokenProtos",
     "yarn.proto.YarnServiceProtos",

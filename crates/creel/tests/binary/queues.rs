@@ -165,8 +165,9 @@ async fn a_refused_refresh_says_why_and_changes_nothing() {
         [("eve", &["yarn.admin.acl"][..]), ("bob", &["queue root", "capacity", "90"])]
     {
         let mut client = Client::new(&site.admin, Identity::User(user.to_owned()));
-        let error =
-            refusal(client.call(proto::RefreshQueues, &proto::RefreshQueuesRequest {}).await);
+        let error = refusal(
+            client.call(proto::RefreshQueues, &proto::RefreshQueuesRequest::default()).await,
+        );
         assert!(causes.iter().all(|cause| error.message.contains(cause)), "{error}");
     }
     assert_eq!(succeed(site.daemon("run").args(["echo", "in default"])), "in default\n");

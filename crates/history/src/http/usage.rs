@@ -1,4 +1,5 @@
 use axum::extract::State;
+use creel_settings::Database;
 use creel_web::api::usage::{self, Dimension, Hours, Row, Usage};
 use creel_web::api::{self, Refusal};
 use creel_web::{Query, WebError, WebResult};
@@ -20,6 +21,15 @@ fn hours([allocated, preempted, used]: Figures) -> Hours {
     }
 }
 
+/// Of where it is. A file's path, or the address of loopback, is of one machine.
+fn fingerprint(database: &Database) -> String {
+    let (place, machine) = (database.to_string(), rustix::system::uname());
+    let is_local = matches!(database, Database::Sqlite(_))
+        || ["//localhost", "//127.", "//[::1]", "///"].iter().any(|host| place.contains(host));
+    let machine = if is_local { machine.nodename().to_bytes() } else { b"" };
+    format!("{:08x}", crc32fast::hash(&[machine, place.as_bytes()].concat()))
+}
+
 /// The resource-hours of containers within a window
 #[utoipa::path(
     get,
@@ -38,21 +48,14 @@ fn hours([allocated, preempted, used]: Figures) -> Hours {
 )]
 pub(super) async fn usage(State(daemon): Shared, viewer: Viewer, query: Query) -> WebResult {
     let now = now();
-    let time = |name, usual| {
-        usage::parse_time(query.text(name).unwrap_or(usual), now)
-            .map_err(|why| WebError::bad_request(format!("{name}: {why}")))
-    };
-    let (since, until) = (time("since", "30d")?, time("until", "0s")?);
-    let by: Dimension =
-        query.text("by").unwrap_or("user").parse().map_err(WebError::bad_request)?;
-    if since > until {
-        return Err(WebError::bad_request("since is later than until"));
-    } else if !viewer.is_trusted && by != Dimension::User {
+    let usage::Request { since, until, by } = usage::Request::read(&query, now)?;
+    if !viewer.is_trusted && by != Dimension::User {
         return Err(WebError::forbidden(format!(
             "only those in yarn.admin.acl may see usage by {}",
             by.name()
         )));
     }
+    let store = Some(fingerprint(&daemon.settings.database));
     let answer = daemon.store.read(move |connection| {
         let visible = report(connection, by, since..until, now)?
             .into_iter()
@@ -71,6 +74,8 @@ pub(super) async fn usage(State(daemon): Shared, viewer: Viewer, query: Query) -
             until,
             by,
             rows: rows.filter(|row| !row.resources.is_empty()).collect(),
+            store,
+            missing_members: Vec::new(),
         }))
     });
     Ok(answer.await?)

@@ -34,6 +34,7 @@ pub(super) async fn why(
     let names = Names { types: daemon.types(), tree: &explanation.tree };
     Ok(api::answer(&why::Why {
         application: id.to_string(),
+        member: daemon.member_id().map(str::to_owned),
         state: explanation.state.name().to_owned(),
         queue: explanation.queue.to_string(),
         user: explanation.user.to_string(),

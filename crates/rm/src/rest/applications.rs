@@ -71,6 +71,7 @@ fn describe_life(daemon: &Daemon, view: &ApplicationView) -> Value {
         "trackingUrl": attempt.map(|attempt| daemon.links.tracking(attempt).0),
         "diagnostics": view.diagnostics,
         "clusterId": daemon.started_at.0,
+        "rmClusterId": daemon.member_id(),
         "applicationType": submission.kind,
         "applicationTags": submission.tags.iter().map(String::as_str).collect::<Vec<_>>().join(","),
         "priority": record.priority,

@@ -1,41 +1,29 @@
 use axum::extract::State;
 use axum::response::Response;
-use creel_model::{Ratio, Timestamp};
+use creel_model::Ratio;
 use creel_rm_core::NodeState;
-use creel_web::{Format, ResourceInfo, Versions, WebResult};
-use serde_json::json;
+use creel_web::{Format, ResourceInfo, WebResult, describe_cluster};
+use serde_json::{Value, json};
 
-use crate::Shared;
-use crate::post::Role;
+use crate::owner::Stopping;
+use crate::{Daemon, Shared};
 
 pub(super) async fn info(State(daemon): Shared, format: Format) -> Response {
-    describe_cluster(format, daemon.started_at, Role::Active)
-}
-
-pub(crate) fn describe_cluster(format: Format, started_at: Timestamp, role: Role) -> Response {
-    let info = json!({
-        "id": started_at.0,
-        "startedOn": started_at.0,
-        "state": "STARTED",
-        "haState": if role == Role::Active { "ACTIVE" } else { "STANDBY" },
-        "resourceManagerVersion": Versions::HADOOP,
-        "resourceManagerBuildVersion": Versions::BUILD,
-        "resourceManagerVersionBuiltOn": Versions::BUILT_ON,
-        "hadoopVersion": Versions::HADOOP,
-        "hadoopBuildVersion": Versions::BUILD,
-        "hadoopVersionBuiltOn": Versions::BUILT_ON,
-    });
-    format.wrapped("clusterInfo", &info)
+    describe_cluster(format, daemon.started_at, true)
 }
 
 pub(super) async fn metrics(State(daemon): Shared, format: Format) -> WebResult {
+    Ok(format.wrapped("clusterMetrics", &cluster_metrics(&daemon).await?))
+}
+
+pub(crate) async fn cluster_metrics(daemon: &Daemon) -> Result<Value, Stopping> {
     let view = daemon.owner.call(|core, _| core.cluster()).await?;
     let (total, usage, nodes) = (&view.total, &view.usage, &view.nodes);
     let (used, reserved, pending) =
         (&usage.used.amount, &usage.reserved.amount, &usage.pending.amount);
     let available = total.minus(used);
     let (utilized_mb, utilized_cores) = view.utilized();
-    let metrics = json!({
+    Ok(json!({
         "appsSubmitted": view.counters.submitted,
         "appsCompleted": view.counters.completed,
         "appsPending": view.pending_applications,
@@ -72,6 +60,5 @@ pub(super) async fn metrics(State(daemon): Shared, format: Format) -> WebResult 
         "totalReservedResourcesAcrossPartition": ResourceInfo::new(reserved, daemon.types()),
         "totalAllocatedContainersAcrossPartition": usage.used.containers,
         "crossPartitionMetricsAvailable": true,
-    });
-    Ok(format.wrapped("clusterMetrics", &metrics))
+    }))
 }

@@ -2,7 +2,6 @@
 
 mod activities;
 mod amend;
-mod amounts;
 mod applications;
 mod attempts;
 mod cluster;
@@ -21,12 +20,11 @@ use creel_web::WebError;
 
 use amend::Part;
 pub(crate) use applications::lifetime;
+pub(crate) use cluster::cluster_metrics;
 
 use crate::Daemon;
 
 type Handlers = MethodRouter<Arc<Daemon>>;
-
-pub(crate) use cluster::describe_cluster;
 
 pub(crate) fn routes() -> Router<Arc<Daemon>> {
     let all = cluster_routes().into_iter().chain(application_routes()).chain(refused_routes());

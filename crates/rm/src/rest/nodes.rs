@@ -4,10 +4,11 @@ use std::time::Duration;
 use axum::extract::{Path, State};
 use creel_model::{NodeId, Ratio, ResourceTypes, Resources};
 use creel_rm_core::{NodeState, NodeView, Resize};
-use creel_web::{Body, Format, Listing, Query, ResourceInfo, WebError, WebResult, float};
+use creel_web::{
+    Body, Format, Listing, Query, ResourceInfo, WebError, WebResult, float, read_amounts,
+};
 use serde_json::{Value, json};
 
-use super::amounts::read_amounts;
 use super::pick;
 use crate::administration::administer;
 use crate::callers::Writer;

@@ -66,6 +66,7 @@ async fn get_new_application(
     Ok(proto::GetNewApplicationResponse {
         application_id: Some(id.into()),
         maximum_capability: Some(proto::Resource::from_model(&largest, daemon.types())),
+        creel_relays_masters: None,
     })
 }
 

@@ -94,6 +94,7 @@ pub(super) fn application_report(
         app_node_label_expression: Some(label),
         am_node_label_expression: Some(master_label),
         app_timeouts: vec![timeout_report(view)],
+        rm_cluster_id: daemon.member_id().map(str::to_owned),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What is known of the keys that Creel does not honour.
 
-use super::Role::{self, Client, History, Node, ResourceManager};
+use super::Role::{self, Client, History, Node, ResourceManager, Router};
 use super::matches;
 
 /// A key that turns on protection which Creel lacks. Running anyway would be a silent downgrade.
@@ -21,8 +21,8 @@ const fn guard(
     Guard { key, harmless, feature, roles }
 }
 
-const ALL: &[Role] = &[ResourceManager, Node, History, Client];
-const DAEMONS: &[Role] = &[ResourceManager, Node, History];
+const ALL: &[Role] = &[ResourceManager, Node, History, Router, Client];
+const DAEMONS: &[Role] = &[ResourceManager, Node, History, Router];
 const RM: &[Role] = &[ResourceManager];
 const OFF: &[&str] = &["false"];
 
@@ -70,6 +70,13 @@ pub(super) const GUARDS: &[Guard] = &[
         "the Java sandbox",
         &[Node],
     ),
+    guard(
+        "yarn.nodemanager.amrmproxy.enabled",
+        OFF,
+        "the AMRMProxy, by which an application spans sub-clusters (here each runs in one, and its \
+         master can reach that through yarn.router.clientrm.address)",
+        &[ResourceManager, Node, Router],
+    ),
     guard("mapreduce.shuffle.ssl.enabled", OFF, "an encrypted shuffle", &[Node]),
 ];
 
@@ -93,6 +100,21 @@ pub(super) const IRRELEVANT: &[&str] = &[
     "yarn.rm.system-metrics-publisher.emit-container-events",
     "yarn.timeline-service.hostname",
     "yarn.timeline-service.handler-thread-count",
+    // A router reads the store each second, and a member registers at once.
+    "yarn.federation.cache*",
+    "yarn.federation.flush-cache-for-rm-addr",
+    "yarn.federation.failover.*",
+    "yarn.federation.non-ha.enabled",
+    "yarn.federation.state-store.heartbeat.initial-delay",
+    "yarn.federation.state-store.clean-up-retry-*",
+    "yarn.router.interceptor.user*",
+    "yarn.router.pipeline.cache-max-size",
+    "yarn.router.scheduled.executor.threads",
+    "yarn.router.subcluster.cleaner.interval.time",
+    // Each member that could run a submission is tried once.
+    "yarn.router.submit.*",
+    // These are about the parts of an application that spans sub-clusters.
+    "yarn.router.*partial-result.enabled",
     // These only stand in for addresses that are not set.
     "yarn.nodemanager.hostname",
     "yarn.resourcemanager.hostname",
@@ -179,6 +201,13 @@ pub(super) fn concerns(role: Role, key: &str) -> bool {
     const MANAGERS: &[&str] = &["yarn.*", "creel.*", "net.topology.*", "hadoop.proxyuser.*"];
     const HISTORIES: &[&str] =
         &["yarn.timeline-service.*", "creel.history.*", "yarn.log-aggregation.retain-*"];
+    const ROUTERS: &[&str] = &[
+        "yarn.router.*",
+        "creel.router.*",
+        "yarn.federation.policy-manager*",
+        "yarn.federation.machine-list",
+        "yarn.federation.subcluster-resolver.*",
+    ];
     const ONLY_MANAGERS: &[&str] = &[
         "creel.history.outbox-mb",
         "*.save-non-am-container-meta-info",
@@ -188,7 +217,10 @@ pub(super) fn concerns(role: Role, key: &str) -> bool {
     match role {
         Node => is_one_of(NODES) && !is_one_of(HISTORIES) && !is_one_of(ONLY_MANAGERS),
         History => is_one_of(HISTORIES) && !is_one_of(ONLY_MANAGERS),
-        ResourceManager => is_one_of(MANAGERS) && !is_one_of(NODES) && !is_one_of(HISTORIES),
+        Router => is_one_of(ROUTERS),
+        ResourceManager => {
+            is_one_of(MANAGERS) && ![NODES, HISTORIES, ROUTERS].into_iter().any(is_one_of)
+        }
         Client => false,
     }
 }

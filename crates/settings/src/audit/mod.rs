@@ -13,6 +13,7 @@ pub enum Role {
     ResourceManager,
     Node,
     History,
+    Router,
     Client,
 }
 

@@ -101,8 +101,9 @@ impl<'a> Auditor<'a> {
         if !catalog::concerns(self.role, key) {
             // A slip in its first word would make any key look like another program's.
             let is_nobodys = self.role == Role::ResourceManager
-                && !catalog::concerns(Role::Node, key)
-                && !catalog::concerns(Role::History, key);
+                && ![Role::Node, Role::History, Role::Router]
+                    .into_iter()
+                    .any(|other| catalog::concerns(other, key));
             return match is_nobodys.then(suggestion).flatten() {
                 Some(meant) => Standing::Unknown { suggestion: Some(meant) },
                 None => Standing::Irrelevant,

@@ -3,6 +3,7 @@
 mod election;
 mod znodes;
 
+use std::fmt;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
@@ -13,7 +14,8 @@ pub use znodes::{Fence, Znodes};
 
 use crate::{Lease, Loss, Problem, StoreError};
 
-const PERSISTENT: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
+pub(crate) const PERSISTENT: CreateOptions<'static> =
+    CreateMode::Persistent.with_acls(Acls::anyone_all());
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
@@ -23,6 +25,12 @@ pub struct Ensemble {
     pub session_timeout: Duration,
     /// The key, and where it was set.
     pub source: String,
+}
+
+impl fmt::Display for Ensemble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ZooKeeper at {} ({})", self.address, self.source)
+    }
 }
 
 /// It ends when its last copy is dropped.
@@ -35,7 +43,7 @@ pub struct Session {
 impl Session {
     /// `secret` makes the identity by which this session, and no other, passes its fence.
     pub async fn open(ensemble: &Ensemble, secret: u128) -> Result<Self, StoreError> {
-        let place = format!("ZooKeeper at {} ({})", ensemble.address, ensemble.source);
+        let place = ensemble.to_string();
         let connector = Client::connector()
             .with_session_timeout(ensemble.session_timeout)
             .with_fail_eagerly()
@@ -44,6 +52,10 @@ impl Session {
             Ok(client) => Ok(Self { client, place }),
             Err(cause) => Err(StoreError { place, problem: cause.into() }),
         }
+    }
+
+    pub(crate) fn into_client(self) -> Client {
+        self.client
     }
 
     /// Its lock goes with it at once, unless ZooKeeper is out of reach.

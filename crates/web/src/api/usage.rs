@@ -6,6 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{Query, WebError};
+
 pub const ROUTE: &str = "/api/v1/usage";
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -15,6 +17,49 @@ pub struct Usage {
     pub until: i64,
     pub by: Dimension,
     pub rows: Vec<Row>,
+    /// The same from every timeline server on one database.
+    pub store: Option<String>,
+    /// From a router: the members whose usage this lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_members: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub since: i64,
+    pub until: i64,
+    pub by: Dimension,
+}
+
+impl Request {
+    pub fn read(query: &Query, now: i64) -> Result<Self, WebError> {
+        let time = |name, usual| {
+            parse_time(query.text(name).unwrap_or(usual), now)
+                .map_err(|why| WebError::bad_request(format!("{name}: {why}")))
+        };
+        let (since, until) = (time("since", "30d")?, time("until", "0s")?);
+        let by = query.text("by").unwrap_or("user").parse().map_err(WebError::bad_request)?;
+        if since > until {
+            return Err(WebError::bad_request("since is later than until"));
+        }
+        Ok(Self { since, until, by })
+    }
+}
+
+/// A store counts once, however many members publish to it. Their order does not matter.
+pub fn add_up(parts: Vec<Usage>) -> Vec<Row> {
+    let by_store: BTreeMap<_, _> = parts.into_iter().map(|part| (part.store, part.rows)).collect();
+    let mut totals = BTreeMap::<String, BTreeMap<String, Hours>>::new();
+    for Row { name, resources } in by_store.into_values().flatten() {
+        let row = totals.entry(name).or_default();
+        for (resource, hours) in resources {
+            let total = row.entry(resource).or_default();
+            total.allocated += hours.allocated;
+            total.preempted += hours.preempted;
+            total.used = [total.used, hours.used].into_iter().flatten().reduce(|a, b| a + b);
+        }
+    }
+    totals.into_iter().map(|(name, resources)| Row { name, resources }).collect()
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

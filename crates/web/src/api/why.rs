@@ -16,6 +16,8 @@ pub fn path(application: ApplicationId) -> String {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Why {
     pub application: String,
+    /// In a federation, the member that has it.
+    pub member: Option<String>,
     pub state: String,
     pub queue: String,
     pub user: String,

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use creel_model::{MEMORY, ResourceIndex, ResourceTypes, VCORES};
-use creel_web::{Field, WebError};
+
+use crate::{Field, WebError};
 
 const LIST: &str = "resourceInformations";
 
 /// Takes the form in which Hadoop writes amounts, and also a field named after a resource.
-pub(super) fn read_amounts(
+pub fn read_amounts(
     field: Field<'_>,
     types: &ResourceTypes,
 ) -> Result<BTreeMap<ResourceIndex, u64>, WebError> {

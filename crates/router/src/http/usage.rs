@@ -1,0 +1,80 @@
+//! Usage, from the timeline server of each member.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use creel_web::api::{self, usage};
+use creel_web::{WebResult, user_parameter};
+
+use super::{Question, Shared, marked, user_of};
+use crate::failure::{Failure, Outcome};
+use crate::gather::Gathered;
+use crate::member::Member;
+use crate::now;
+
+const ENABLED: &str = "yarn.timeline-service.enabled";
+const ADDRESS: &str = "yarn.timeline-service.webapp.address";
+
+pub(super) async fn usage(
+    State(daemon): Shared,
+    question: Question,
+    mut parts: Parts,
+) -> WebResult {
+    // The window is fixed here, so that it is the same on every server.
+    let usage::Request { since, until, by } = usage::Request::read(&question.query, now().0)?;
+    let user = user_parameter(&user_of(&daemon, &mut parts).await?);
+    let path = &format!("{}?since={since}&until={until}&by={}&{user}", usage::ROUTE, by.name());
+    let ask = |member: Arc<Member>| async move {
+        let server = history_of(&member).await?;
+        let answer =
+            member.fetch(&format!("http://{server}{path}")).await.map_err(
+                |failure| match failure {
+                    Failure::Declined { status: StatusCode::NOT_FOUND, .. } => member
+                        .absent(format_args!("has Hadoop's timeline server, which keeps no usage"))
+                        .into(),
+                    other => other,
+                },
+            )?;
+        Ok(serde_json::from_slice(&answer).map_err(|why| member.unintelligible(why))?)
+    };
+    let Gathered { parts, missing } = daemon.gather(question.member(), ask).await?;
+    let whole = usage::Usage {
+        since,
+        until,
+        by,
+        rows: usage::add_up(parts),
+        store: None,
+        missing_members: missing.iter().map(ToString::to_string).collect(),
+    };
+    Ok(marked(api::answer(&whole), &missing))
+}
+
+async fn setting(member: &Member, key: &str) -> Outcome<String> {
+    match member.document(&member.url(&format!("/conf?name={key}"))).await {
+        Ok(found) => Ok(found["property"]["value"].as_str().unwrap_or_default().trim().to_owned()),
+        Err(Failure::Declined { status: StatusCode::NOT_FOUND, .. }) => Ok(String::new()),
+        Err(other) => Err(other),
+    }
+}
+
+/// The address of the timeline server that the member's own files name.
+async fn history_of(member: &Member) -> Outcome<String> {
+    let (enabled, mut address) =
+        tokio::try_join!(setting(member, ENABLED), setting(member, ADDRESS))?;
+    if !enabled.eq_ignore_ascii_case("true") {
+        return Err(member.absent(format_args!("keeps no history ({ENABLED})")).into());
+    }
+    let hostname = "${yarn.timeline-service.hostname}";
+    if address.contains(hostname) {
+        address =
+            address.replace(hostname, &setting(member, "yarn.timeline-service.hostname").await?);
+    }
+    // To the member, "every interface" is its own machine.
+    let own_host = member.web_address().rsplit_once(':').map_or("", |(host, _)| host);
+    Ok(match address.rsplit_once(':') {
+        Some(("0.0.0.0" | "[::]", port)) => format!("{own_host}:{port}"),
+        _ => address,
+    })
+}

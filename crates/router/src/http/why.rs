@@ -1,0 +1,36 @@
+//! Why an application waits, from its own member.
+
+use axum::extract::{Path, Request, State};
+use creel_web::api::{self, why::Why};
+use creel_web::{WebResult, parse_id};
+
+use super::forward::Errand;
+use super::{Shared, user_of};
+
+pub(super) async fn why(
+    State(daemon): Shared,
+    Path(app): Path<String>,
+    request: Request,
+) -> WebResult {
+    let id = parse_id(&app)?;
+    let home = daemon.home(id).await?;
+    if home.is_creel() {
+        let errand = Errand::read(&daemon, request).await?;
+        return Ok(daemon.at_home(id, |member| errand.run(&daemon, member)).await?);
+    }
+    let report = daemon.report(id, &user_of(&daemon, &mut request.into_parts().0).await?).await?;
+    let state = report.yarn_application_state().as_str_name();
+    Ok(api::answer(&Why {
+        application: id.to_string(),
+        member: Some(home.id.to_string()),
+        state: state.trim_start_matches("APPLICATION_STATE_").to_owned(),
+        queue: report.queue().to_owned(),
+        user: report.user().to_owned(),
+        summary: format!(
+            "Its member is Hadoop's ResourceManager, which says only this: {}",
+            Some(report.diagnostics()).filter(|said| !said.is_empty()).unwrap_or("nothing")
+        ),
+        warning: None,
+        waits: Vec::new(),
+    }))
+}
