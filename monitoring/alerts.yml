@@ -77,3 +77,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.folders }} folders of {{ $labels.instance }} are nearly full, or cannot be read"
+      - alert: CreelMemberMissing
+        expr: creel_router_member_registered == 1 unless creel_router_member_up == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Member {{ $labels.member }} does not answer the router {{ $labels.instance }}"
+      - alert: CreelRouterWithoutStore
+        expr: creel_router_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach ZooKeeper, and takes no submissions"

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use creel_model::ApplicationId;
 use serde_json::{Value, json};
@@ -34,7 +36,7 @@ fn sorted(lines: impl Iterator<Item = impl Into<String>>) -> Vec<String> {
 }
 
 /// Runs a Spark example under `creel up`, and returns what the client printed.
-fn spark(site: &Site, mode: &str) -> String {
+fn spark(site: &Site, shape: &[&str], mode: &str, extra: &[&str]) -> String {
     let home = tool("python/pyspark");
     let settings = [
         format!("spark.yarn.jars=local:{home}/jars/*"),
@@ -44,10 +46,7 @@ fn spark(site: &Site, mode: &str) -> String {
     ];
     let mut command = with_hadoop(creel());
     command.env("SPARK_HOME", &home).env("SPARK_LOCAL_IP", "127.0.0.1").current_dir(site.path(""));
-    command.args([
-        "up",
-        "--nodes",
-        "2",
+    command.arg("up").args(shape).args([
         "--dir",
         "cluster",
         "--",
@@ -58,6 +57,7 @@ fn spark(site: &Site, mode: &str) -> String {
         mode,
     ]);
     command.args(settings.iter().flat_map(|setting| ["--conf", setting]));
+    command.args(extra.iter().flat_map(|setting| ["--conf", setting]));
     succeed(
         command
             .arg(format!("{home}/examples/src/main/python/wordcount.py"))
@@ -73,24 +73,46 @@ fn counts_in(output: &str) -> Vec<String> {
 fn spark_in_client_mode() {
     let (_turn, site) = (one_job_at_a_time(), Site::configure(&[]));
     let expected = write_words(&site, |word, count| format!("{word}: {count}"));
-    assert_eq!(counts_in(&spark(&site, "client")), expected);
+    assert_eq!(counts_in(&spark(&site, &["--nodes", "2"], "client", &[])), expected);
 }
 
 #[test]
 fn spark_in_cluster_mode() {
     let (_turn, site) = (one_job_at_a_time(), Site::configure(&[]));
     let expected = write_words(&site, |word, count| format!("{word}: {count}"));
-    spark(&site, "cluster");
+    spark(&site, &["--nodes", "2"], "cluster", &[]);
+    assert_eq!(counts_in(&output_below(&site.path("cluster/logs"))), expected);
+}
+
+/// Only its executors ask for a GPU, and its master finds its scheduler through the router.
+#[test]
+fn spark_through_the_router_runs_in_the_only_subcluster_with_gpus() {
+    let (_turn, site) = (one_job_at_a_time(), Site::configure(&[]));
+    let expected = write_words(&site, |word, count| format!("{word}: {count}"));
+    let discovery =
+        site.write("gpus.sh", "#!/bin/sh\necho '{\"name\": \"gpu\", \"addresses\": [\"0\"]}'");
+    fs::set_permissions(&discovery, PermissionsExt::from_mode(0o755)).unwrap();
+    let gpus = [
+        &format!("spark.executor.resource.gpu.discoveryScript={}", discovery.display()),
+        "spark.executor.resource.gpu.amount=1",
+        "spark.task.resource.gpu.amount=1",
+        "spark.yarn.tags=creel.needs:yarn.io/gpu=1",
+    ];
+    spark(&site, &["--subclusters", "3", "--gpus", "0,2,0"], "cluster", &gpus);
+    assert_eq!(counts_in(&output_below(&site.path("cluster/sc2/logs"))), expected);
+}
+
+/// The standard output of every container on every node.
+fn output_below(logs: &Path) -> String {
     let entries_of =
         |folder: std::io::Result<fs::DirEntry>| fs::read_dir(folder.unwrap().path()).unwrap();
-    let nodes = fs::read_dir(site.path("cluster/logs")).unwrap();
+    let nodes = fs::read_dir(logs).unwrap();
     let containers = nodes.flat_map(entries_of).flat_map(entries_of);
-    let output: String = containers
+    containers
         .map(|container| {
             fs::read_to_string(container.unwrap().path().join("stdout")).unwrap_or_default()
         })
-        .collect();
-    assert_eq!(counts_in(&output), expected);
+        .collect()
 }
 
 #[tokio::test]

@@ -6,6 +6,8 @@ mod availability;
 mod commands;
 mod containers;
 mod descriptors;
+mod federated;
+mod federation;
 mod hadoop;
 mod history;
 mod http;

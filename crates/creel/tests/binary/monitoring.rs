@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::federated::Federation;
 use crate::hadoop::{java, succeed};
 use crate::site::{Site, asking, eventually, shell, size};
 
@@ -34,8 +35,8 @@ async fn prometheus_takes_the_metrics_and_the_dashboard_and_alerts_use_no_others
     master.obtain(size(1024, &[("nvidia.com/gpu", 1)])).await;
     master.allocate(asking(size(512, &[]))).await.unwrap();
 
-    let mut all = String::new();
-    for address in [&site.web, &site.node_web, &site.history] {
+    let (federation, mut all) = (Federation::up(&[]).await, String::new());
+    for address in [&site.web, &site.node_web, &site.history, &federation.router.web] {
         let text = Site::fetch(address, "/metrics").await.1;
         let file = std::fs::File::open(site.write("metrics", &text)).unwrap();
         succeed(promtool(&["check", "metrics"]).stdin(file));

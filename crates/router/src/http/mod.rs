@@ -23,6 +23,7 @@ use creel_web::{
     Format, Query, WebError, WebResult, api, describe_cluster, log_level, named_user, path_segment,
     refuse_other_origins,
 };
+use utoipa::OpenApi;
 
 use crate::Daemon;
 
@@ -34,6 +35,10 @@ const MEMBER_PARAMETER: &str = "subClusterId";
 /// Lists the members whose parts an answer lacks.
 const PARTIAL_HEADER: HeaderName = HeaderName::from_static("creel-partial-answer");
 
+#[derive(OpenApi)]
+#[openapi(paths(why::why, usage::usage))]
+struct Description;
+
 pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
     let mut routes = Router::new()
         .route("/metrics", get(metrics::metrics))
@@ -42,6 +47,7 @@ pub(crate) fn routes(daemon: &Arc<Daemon>) -> Router {
         .route("/readyz", get(readiness))
         .route("/conf", get(configuration))
         .route("/logLevel", get(log_level))
+        .route(api::DESCRIPTION_ROUTE, get(|| async { api::describe(Description::openapi()) }))
         .route(api::why::ROUTE, get(why::why))
         .route(api::usage::ROUTE, get(usage::usage))
         .route(api::preemption::ROUTE, get(forward::to_named))

@@ -17,6 +17,16 @@ use crate::now;
 const ENABLED: &str = "yarn.timeline-service.enabled";
 const ADDRESS: &str = "yarn.timeline-service.webapp.address";
 
+/// The resource-hours of all members. It takes the parameters of the timeline server's route
+#[utoipa::path(
+    get,
+    path = usage::ROUTE,
+    params(("subClusterId" = Option<String>, Query, description = "Ask only this member's timeline server")),
+    responses(
+        (status = OK, description = "One row for each that had anything", body = usage::Usage),
+        (status = SERVICE_UNAVAILABLE, description = "A member's usage cannot be had", body = api::Refusal),
+    )
+)]
 pub(super) async fn usage(
     State(daemon): Shared,
     question: Question,

@@ -7,6 +7,17 @@ use creel_web::{WebResult, parse_id};
 use super::forward::Errand;
 use super::{Shared, user_of};
 
+/// Why an application waits, as its member says
+#[utoipa::path(
+    get,
+    path = api::why::ROUTE,
+    params(("app" = String, Path, description = "The application's id")),
+    responses(
+        (status = OK, description = "Every limit that binds, or a Hadoop member's diagnostics", body = Why),
+        (status = NOT_FOUND, description = "No member has it", body = api::Refusal),
+        (status = SERVICE_UNAVAILABLE, description = "Its member does not answer", body = api::Refusal),
+    )
+)]
 pub(super) async fn why(
     State(daemon): Shared,
     Path(app): Path<String>,
