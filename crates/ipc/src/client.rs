@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use creel_proto::{
-    IpcConnectionContext, Method, RequestHeader, RpcKind, RpcOperation, RpcRequestHeader,
-    RpcResponseHeader, RpcSasl, RpcStatus, SaslAuth, SaslState, Token, UserInformation,
+    IpcConnectionContext, Method, RequestHeader, RpcResponseHeader, RpcSasl, RpcStatus, SaslAuth,
+    SaslState, Token, UserInformation,
 };
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -249,13 +249,7 @@ impl Link {
     }
 
     fn frame(&self, call_id: i32) -> FrameBuilder {
-        FrameBuilder::new(&RpcRequestHeader {
-            rpc_kind: Some(RpcKind::ProtocolBuffer.into()),
-            rpc_op: Some(RpcOperation::FinalPacket.into()),
-            call_id,
-            client_id: self.client_id.to_vec(),
-            retry_count: Some(0),
-        })
+        FrameBuilder::request(call_id, self.client_id)
     }
 
     /// Returns what follows the header of a successful reply.

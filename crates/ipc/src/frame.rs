@@ -1,7 +1,9 @@
 //! The bytes on a connection: a preamble, then frames of length-delimited messages.
 
 use bytes::{Buf, Bytes, BytesMut};
-use creel_proto::{RpcErrorCode, RpcResponseHeader, RpcStatus};
+use creel_proto::{
+    RpcErrorCode, RpcKind, RpcOperation, RpcRequestHeader, RpcResponseHeader, RpcStatus,
+};
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -117,6 +119,16 @@ impl FrameBuilder {
         let mut bytes = Vec::with_capacity(128);
         bytes.resize(LENGTH_BYTES, 0);
         Self(bytes).with(header)
+    }
+
+    pub(crate) fn request(call_id: i32, client_id: [u8; 16]) -> Self {
+        Self::new(&RpcRequestHeader {
+            rpc_kind: Some(RpcKind::ProtocolBuffer.into()),
+            rpc_op: Some(RpcOperation::FinalPacket.into()),
+            call_id,
+            client_id: client_id.to_vec(),
+            retry_count: Some(0),
+        })
     }
 
     pub(crate) fn with(mut self, message: &impl Message) -> Self {

@@ -6,7 +6,7 @@
 
 use std::io;
 
-use creel_proto::{RpcRequestHeader, RpcSasl, SaslState};
+use creel_proto::{RpcSasl, SaslState};
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncWriteExt, copy};
 use tokio::net::TcpStream;
@@ -20,9 +20,9 @@ pub type Relay =
 
 /// Until either side closes.
 pub(crate) async fn splice(caller: &mut TcpStream, mut issuer: TcpStream) -> io::Result<u64> {
-    let header = RpcRequestHeader { call_id: SASL_CALL, ..Default::default() };
     let opening = RpcSasl { state: SaslState::Negotiate.into(), ..Default::default() };
-    let opening = FrameBuilder::new(&header).with(&opening).finish();
+    let opening =
+        FrameBuilder::request(SASL_CALL, creel_token::random_bytes()).with(&opening).finish();
     issuer.set_nodelay(true)?;
     issuer.write_all(&[&frame::preamble(frame::AUTH_SASL)[..], &opening].concat()).await?;
     let (mut from_caller, mut to_caller) = caller.split();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use creel_model::{Name, Quantity};
+use creel_model::{MEMORY, Name, Quantity};
 use creel_proto::ApplicationSubmissionContext;
 
 use crate::Amounts;
@@ -22,7 +22,7 @@ pub struct Demand {
     /// Of the master, or of the first container of one that is unmanaged.
     pub(crate) size: Amounts,
     pub(crate) is_unmanaged: bool,
-    /// What some node, of any label, must offer one container.
+    /// What some node, of any label that the queue may use, must offer one container.
     pub(crate) needs: Amounts,
     /// The hosts and racks that the master prefers.
     pub(crate) places: Vec<String>,
@@ -67,6 +67,7 @@ fn read_needs(tags: &[String]) -> Result<Amounts, String> {
         let (name, value) = read.filter(|(name, _)| !name.is_empty()).ok_or_else(|| {
             format!("the tag {tag:?} is not of the form {NEEDS_TAG}RESOURCE=WHOLE_NUMBER")
         })?;
+        let name = if name == "memory" { MEMORY } else { name };
         let known = needs.entry(name.into()).or_insert(Quantity { value, unit: None });
         known.value = known.value.max(value);
     }

@@ -84,7 +84,8 @@ impl Kind {
         let name = self.name();
         if !self.reads_weights() && !parameters.router.is_empty() {
             Err(format!(
-                "{name} takes no weights; name one that does, such as {}",
+                "{name} takes no weights; set yarn.federation.policy-manager in the client's files \
+                 to one that does, such as {}, or use `creel routeradmin --kind`",
                 Self::Weighted.class()
             ))
         } else if self.needs_weights()

@@ -25,6 +25,8 @@ pub enum Misfit {
     ParentQueue(String),
     #[error("its queue {0} is stopped")]
     StoppedQueue(String),
+    #[error("its queue {0} has as many applications as it may, in all or of this user")]
+    FullQueue(String),
     #[error("it has no label {0:?}")]
     NoLabel(String),
     #[error("its queue {0} may not use the label {1:?}")]
@@ -36,7 +38,7 @@ pub enum Misfit {
 pub enum Outlook {
     StartsNow,
     Waits,
-    /// It has no node of that label just now, or no such queue unless a mapping rule gives another.
+    /// It has no node of that label just now, or may turn out to have no such queue.
     Doubtful,
 }
 
@@ -71,8 +73,8 @@ struct Node {
 enum Role {
     Leaf,
     Parent,
-    /// A parent that makes children on demand.
-    Maker,
+    /// A parent that makes queues on demand, down to this many levels unless its member says more.
+    Maker(usize),
 }
 
 #[derive(Debug)]
@@ -86,7 +88,15 @@ struct Queue {
     /// It runs as many applications at once as it may.
     is_crowded: bool,
     users_at_limit: BTreeSet<String>,
+    /// Whose next application it would fail.
+    refused: Refused,
     rooms: BTreeMap<String, Room>,
+}
+
+#[derive(Debug)]
+enum Refused {
+    Everyone,
+    Users(BTreeSet<String>),
 }
 
 /// What a queue has left of one partition.
@@ -99,6 +109,42 @@ struct Room {
 
 fn count(value: &Value) -> u64 {
     json::integer(value).and_then(|number| u64::try_from(number).ok()).unwrap_or(0)
+}
+
+impl Role {
+    fn read(queue: &Value) -> Self {
+        if queue["type"] == "capacitySchedulerLeafQueueInfo" {
+            Self::Leaf
+        } else if queue["autoCreationEligibility"] == "flexible" {
+            Self::Maker(2)
+        } else if json::flag(&queue["autoCreateChildQueueEnabled"]) {
+            Self::Maker(1)
+        } else {
+            Self::Parent
+        }
+    }
+}
+
+impl Refused {
+    fn read(queue: &Value) -> Self {
+        // Hadoop does not hold the older kind of made queue to these limits.
+        let limit = |name| {
+            queue
+                .get(name)
+                .filter(|_| !json::flag(&queue["isAutoCreatedLeafQueue"]))
+                .map_or(u64::MAX, count)
+        };
+        let per_user = limit("maxApplicationsPerUser");
+        if per_user == 0 || count(&queue["numApplications"]) >= limit("maxApplications") {
+            return Self::Everyone;
+        }
+        let is_at_limit = |user: &&Value| {
+            count(&user["numActiveApplications"]) + count(&user["numPendingApplications"])
+                >= per_user
+        };
+        let users = json::items(&queue["users"]["user"]).iter().filter(is_at_limit);
+        Self::Users(users.map(|user| json::text(&user["username"])).collect())
+    }
 }
 
 impl Room {
@@ -128,18 +174,10 @@ impl Queue {
             limit > 0 && count(&user["resourcesUsed"]["memory"]) > limit
         };
         let users = json::items(&queue["users"]["user"]).iter().filter(is_at_limit);
-        let role = if queue["type"] == "capacitySchedulerLeafQueueInfo" {
-            Role::Leaf
-        } else if queue["autoCreationEligibility"].as_str().is_some_and(|kind| kind != "off")
-            || json::flag(&queue["autoCreateChildQueueEnabled"])
-        {
-            Role::Maker
-        } else {
-            Role::Parent
-        };
         let most_at_once = json::integer(&queue["maxParallelApps"]);
         Self {
-            role,
+            role: Role::read(queue),
+            refused: Refused::read(queue),
             is_running: queue["state"].as_str().is_none_or(|state| state == "RUNNING"),
             labels: if is_root {
                 vec!["*".to_owned()]
@@ -156,7 +194,7 @@ impl Queue {
         }
     }
 
-    fn check(&self, path: &str, demand: &Demand, label: &str) -> Result<(), Misfit> {
+    fn check(&self, path: &str, demand: &Demand, label: &str, user: &str) -> Result<(), Misfit> {
         if !self.is_running {
             return Err(Misfit::StoppedQueue(path.to_owned()));
         }
@@ -167,10 +205,17 @@ impl Queue {
         if let Some(largest) = self.largest.as_ref().filter(|largest| !demand.fits_in(largest)) {
             return Err(Misfit::LargestInQueue(path.to_owned(), largest.clone()));
         }
-        if !label.is_empty() && !self.labels.iter().any(|own| own == "*" || own == label) {
+        if !self.may_use(label) {
             return Err(Misfit::InaccessibleLabel(path.to_owned(), label.to_owned()));
         }
-        Ok(())
+        match &self.refused {
+            Refused::Users(users) if !users.contains(user) => Ok(()),
+            _ => Err(Misfit::FullQueue(path.to_owned())),
+        }
+    }
+
+    fn may_use(&self, label: &str) -> bool {
+        label.is_empty() || self.labels.iter().any(|own| own == "*" || own == label)
     }
 
     fn has_room(&self, demand: &Demand, label: &str) -> bool {
@@ -181,6 +226,14 @@ impl Queue {
         };
         !self.is_crowded && self.rooms.get(label).is_none_or(is_enough)
     }
+}
+
+#[derive(Default)]
+struct Lineage<'a> {
+    /// The leaf, or the parent that would make it, and then its ancestors. With their paths.
+    queues: Vec<(&'a str, &'a Queue)>,
+    /// Whether the leaf depends on a setting that a survey does not show.
+    is_doubtful: bool,
 }
 
 impl Survey {
@@ -217,9 +270,11 @@ impl Survey {
     }
 
     pub fn prospect(&self, demand: &Demand, user: &str) -> Result<Prospect, Misfit> {
-        let (lineage, is_left_to_mapping) = match self.lineage(&demand.queue) {
-            Err(Misfit::NoQueue) if demand.queue == DEFAULT_QUEUE => (Vec::new(), true),
-            found => (found?, false),
+        let Lineage { queues: lineage, is_doubtful } = match self.lineage(&demand.queue) {
+            Err(Misfit::NoQueue) if demand.queue == DEFAULT_QUEUE => {
+                Lineage { queues: Vec::new(), is_doubtful: true }
+            }
+            found => found?,
         };
         let leaf =
             lineage.first().map(|(_, queue)| *queue).filter(|queue| queue.role == Role::Leaf);
@@ -227,17 +282,18 @@ impl Survey {
         if !label.is_empty() && !self.labels.contains(label) {
             return Err(Misfit::NoLabel(label.to_owned()));
         }
-        lineage.iter().try_for_each(|(path, queue)| queue.check(path, demand, label))?;
+        lineage.iter().try_for_each(|(path, queue)| queue.check(path, demand, label, user))?;
 
-        let all: Vec<_> = self.nodes.iter().collect();
+        let is_open = |node: &&Node| leaf.is_none_or(|leaf| leaf.may_use(&node.label));
+        let open: Vec<_> = self.nodes.iter().filter(is_open).collect();
         let labelled: Vec<_> = self.nodes.iter().filter(|node| node.label == label).collect();
         let is_free =
-            [has_free_node(&labelled, &demand.size)?, has_free_node(&all, &demand.needs)?];
+            [has_free_node(&labelled, &demand.size)?, has_free_node(&open, &demand.needs)?];
         let backlog = leaf.map_or(0, |leaf| leaf.backlog);
         let is_unhindered = backlog == 0
             && lineage.iter().all(|(_, queue)| queue.has_room(demand, label))
             && leaf.is_none_or(|leaf| !leaf.users_at_limit.contains(user));
-        let outlook = if labelled.is_empty() || is_left_to_mapping {
+        let outlook = if labelled.is_empty() || is_doubtful {
             Outlook::Doubtful
         } else if is_unhindered && !is_free.contains(&false) {
             Outlook::StartsNow
@@ -252,23 +308,26 @@ impl Survey {
         })
     }
 
-    /// The leaf of that name, or the parent that would make it, and then its ancestors.
-    fn lineage(&self, name: &str) -> Result<Vec<(&str, &Queue)>, Misfit> {
-        let Some(queues) = &self.queues else { return Ok(Vec::new()) };
-        let mut names = ancestry(name);
-        let (path, queue) = loop {
-            if let Some(found) = find(queues, names.next().ok_or(Misfit::NoQueue)?)? {
-                break found;
+    fn lineage(&self, name: &str) -> Result<Lineage<'_>, Misfit> {
+        let Some(queues) = &self.queues else { return Ok(Lineage::default()) };
+        let mut names = ancestry(name).enumerate();
+        let (levels_to_make, (path, queue)) = loop {
+            let (levels, name) = names.next().ok_or(Misfit::NoQueue)?;
+            if let Some(found) = find(queues, name)? {
+                break (levels, found);
             }
         };
-        let is_the_one = find(queues, name)?.is_some();
-        if is_the_one && queue.role != Role::Leaf {
-            return Err(Misfit::ParentQueue(path.clone()));
-        } else if !is_the_one && queue.role != Role::Maker {
-            return Err(Misfit::NoQueue);
-        }
+        let is_doubtful = match (levels_to_make, queue.role) {
+            (0, Role::Leaf) => false,
+            (0, _) => return Err(Misfit::ParentQueue(path.clone())),
+            (levels, Role::Maker(usual)) => levels > usual,
+            _ => return Err(Misfit::NoQueue),
+        };
         let above = ancestry(path).filter_map(|path| queues.get_key_value(path));
-        Ok(above.map(|(path, queue)| (path.as_str(), queue)).collect())
+        Ok(Lineage {
+            queues: above.map(|(path, queue)| (path.as_str(), queue)).collect(),
+            is_doubtful,
+        })
     }
 }
 

@@ -34,6 +34,8 @@ fn survey() -> Survey {
         leaf("plain", json!({"maximumAllocation": {"memory": 2048, "vCores": 4}})),
         leaf("fast", json!({"nodeLabels": ["ssd"], "defaultNodeLabelExpression": "ssd"})),
         leaf("off", json!({"state": "STOPPED"})),
+        leaf("full", json!({"numApplications": 2, "maxApplications": 2})),
+        leaf("hogged", json!({"maxApplicationsPerUser": 1, "users": {"user": {"username": "ann", "numActiveApplications": 1}}})),
         leaf("busy", json!({"pendingContainers": 3})),
         leaf("capped", with_room(2048, json!({"partitionName": "", "used": {"memory": 1536}}))),
         leaf("mastered", with_room(8192, masters)),
@@ -84,6 +86,9 @@ fn a_member_can_run_only_what_its_queues_labels_and_nodes_allow() {
         ("plain", Some("ssd"), (1024, 0), "its queue root.plain may not use the label"),
         ("open", Some("tape"), (1024, 0), "it has no label"),
         ("off", None, (1024, 0), "its queue root.off is stopped"),
+        ("full", None, (1024, 0), "its queue root.full has as many applications"),
+        ("hogged", None, (1024, 0), "its queue root.hogged has as many applications"),
+        ("root.users.a.b.c", None, (1024, 0), "Doubtful"),
         ("users", None, (1024, 0), "its queue root.users is a parent"),
         ("twin", None, (1024, 0), "several of its queues have that name"),
         ("root.fixed.ann", None, (1024, 0), "it has no such queue"),
@@ -111,6 +116,7 @@ fn a_tag_speaks_for_the_other_containers() {
     };
     assert_eq!(verdict(&tagged("creel.needs:gpu=1")), "Waits");
     assert!(verdict(&tagged("creel.needs:gpu=2")).starts_with("none of its nodes"));
+    assert_eq!(verdict(&tagged("creel.needs:memory=2048")), "StartsNow");
     for slip in ["creel.needs:gpu", "creel.needs:=1", "creel.needs:memory-mb=4gi"] {
         assert!(Demand::of(&tagged(slip)).is_err(), "{slip}");
     }

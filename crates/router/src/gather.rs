@@ -6,9 +6,11 @@ use std::sync::atomic::Ordering;
 
 use creel_model::Name;
 use futures_util::future::join_all;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
 
 use crate::Daemon;
-use crate::failure::{Absence, Failure, Outcome};
+use crate::failure::{self, Absence, Failure, Outcome};
 use crate::member::Member;
 
 #[derive(Debug)]
@@ -27,6 +29,32 @@ impl Daemon {
         Ok(self.working_roster().await?.in_use().map(|own| Arc::clone(&own.member)).collect())
     }
 
+    /// An answer about one member does not wait behind those that need a hung one.
+    pub(crate) async fn turn_for_long_answer(
+        &self,
+        named: Option<&str>,
+    ) -> Outcome<OwnedSemaphorePermit> {
+        let turns = match named.filter(|id| !id.is_empty()) {
+            Some(id) => Arc::clone(&self.named_member(id).await?.long_answers),
+            None => Arc::clone(&self.long_answers),
+        };
+        let turn = timeout(self.settings.member_timeout, turns.acquire_owned()).await;
+        turn.ok().and_then(Result::ok).ok_or_else(|| {
+            let roster = self.roster.current();
+            let troubles = roster.in_use().filter_map(|own| {
+                Some(format!(
+                    "; member {} {}",
+                    own.member.id,
+                    own.member.health.borrow().trouble()?
+                ))
+            });
+            Failure::Unsure(format!(
+                "Too many long answers are being made{}",
+                troubles.collect::<String>()
+            ))
+        })
+    }
+
     /// A member's refusal is the answer, since it is the request that is at fault.
     pub(crate) async fn gather<T, F: Future<Output = Outcome<T>>>(
         &self,
@@ -42,7 +70,12 @@ impl Daemon {
             }
         }
         if !absences.is_empty() {
-            if parts.is_empty() || !self.settings.allows_partial {
+            if parts.is_empty() {
+                return Err(Failure::Unsure(format!(
+                    "There is no answer: {}",
+                    failure::list(&absences)
+                )));
+            } else if !self.settings.allows_partial {
                 return Err(Failure::Incomplete(absences));
             }
             self.partial_answers.fetch_add(1, Ordering::Relaxed);

@@ -27,7 +27,7 @@ use creel_settings::{Endpoint, ListenError, RouterSettings};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-/// Each holds every member's part in memory.
+/// Each holds its members' parts in memory. So many may be of all members, and so many of each one.
 const LONG_ANSWERS_AT_ONCE: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +50,7 @@ struct Daemon {
     ids: ids::Ids,
     groups: Groups,
     traffic: Traffic,
-    long_answers: Semaphore,
+    long_answers: Arc<Semaphore>,
     partial_answers: AtomicU64,
     unplaced: AtomicU64,
 }
@@ -93,7 +93,7 @@ impl Server {
             ids: ids::Ids::default(),
             groups: Groups::new(settings.groups.clone()),
             traffic: Traffic::default(),
-            long_answers: Semaphore::new(LONG_ANSWERS_AT_ONCE),
+            long_answers: Arc::new(Semaphore::new(LONG_ANSWERS_AT_ONCE)),
             partial_answers: AtomicU64::default(),
             unplaced: AtomicU64::default(),
             settings,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::future::Future;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, to_bytes};
@@ -20,13 +20,14 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
+use crate::LONG_ANSWERS_AT_ONCE;
 use crate::failure::{Absence, Failure, Outcome};
 use crate::surveyor::Surveyor;
 
 const MAX_CALLS_AT_ONCE: usize = 1024;
 const MAX_IDLE_CONNECTIONS: usize = 256;
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;
-/// Long enough to find that a member which hung has come back.
+/// For all but the router's own ping. It is long enough to find that the member has come back.
 const DEADLINE_WHILE_HUNG: Duration = Duration::from_secs(1);
 
 /// What came of the router's last question to it.
@@ -63,6 +64,7 @@ pub(crate) struct Member {
     pub(crate) health: watch::Sender<Health>,
     pub(crate) surveyor: Surveyor,
     pub(crate) submissions: AtomicU64,
+    pub(crate) long_answers: Arc<Semaphore>,
     timeout: Duration,
     turns: Semaphore,
     /// A connection is of one user. The last is the latest used.
@@ -88,6 +90,7 @@ impl Member {
             health: watch::Sender::default(),
             surveyor: Surveyor::default(),
             submissions: AtomicU64::default(),
+            long_answers: Arc::new(Semaphore::new(LONG_ANSWERS_AT_ONCE)),
             timeout,
             turns: Semaphore::new(MAX_CALLS_AT_ONCE),
             idle: Mutex::default(),
@@ -115,7 +118,7 @@ impl Member {
         self.absent(format_args!("gave an answer that cannot be read: {cause}"))
     }
 
-    pub(crate) fn deadline(&self) -> Duration {
+    fn deadline(&self) -> Duration {
         let is_hung = *self.health.borrow() == Health::Hung;
         if is_hung { self.timeout.min(DEADLINE_WHILE_HUNG) } else { self.timeout }
     }
@@ -155,7 +158,7 @@ impl Member {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn client(&self, user: &str) -> Client {
+    pub(crate) fn client(&self, user: &str) -> Client {
         Client::new(self.record.client_rm_service_address(), Identity::User(user.to_owned()))
     }
 

@@ -13,7 +13,7 @@ use crate::Daemon;
 use crate::failure::{Failure, Outcome};
 use crate::homes::has_application;
 use crate::member::Member;
-use crate::roster::Roster;
+use crate::roster::{Entry, Roster};
 use crate::surveyor::Freshness;
 
 /// Where one member stands with one submission.
@@ -48,7 +48,7 @@ impl Placement<'_> {
         let (mut standings, candidates) = self.shortlist(&roster, &policy);
         if !candidates.is_empty() {
             let (holder, found) = tokio::join!(self.holder(&roster), self.inquire(&candidates));
-            if let Some(member) = holder {
+            if let Some(member) = holder? {
                 return Ok(vec![member]);
             }
             standings.extend(found);
@@ -108,14 +108,27 @@ impl Placement<'_> {
         (ruled_out, candidates)
     }
 
-    /// An application that was submitted straight to a member has no home in the store.
-    async fn holder(&self, roster: &Roster) -> Option<Arc<Member>> {
-        let members: Vec<_> = roster.in_use().map(|entry| &entry.member).collect();
-        let user = &self.daemon.settings.user;
-        let asked =
-            members.iter().map(|own| own.unless_silent(has_application(own, user, self.id)));
-        let answers = join_all(asked).await;
-        Some(Arc::clone(members[answers.iter().position(|has| matches!(has, Ok(true)))?]))
+    /// An application that was submitted straight to a member has no home in the store. The member
+    /// that issued its id is the likeliest to have it, so that one must answer.
+    async fn holder(&self, roster: &Roster) -> Outcome<Option<Arc<Member>>> {
+        let (id, user) = (self.id, &self.daemon.settings.user);
+        let entries: Vec<_> = roster.in_use().collect();
+        let asked = entries
+            .iter()
+            .map(|own| own.member.unless_silent(has_application(&own.member, user, id)));
+        let mut holder = Ok(None);
+        for (entry, answer) in entries.iter().zip(join_all(asked).await) {
+            match answer {
+                Ok(true) => return Ok(Some(Arc::clone(&entry.member))),
+                Err(why) if entry.record.last_start_time() == id.cluster => {
+                    holder = Err(Failure::NotNow(format!(
+                        "{id} may have been given to the member that issued it, and {why}. Wait, or take a new id"
+                    )));
+                }
+                Ok(false) | Err(_) => {}
+            }
+        }
+        holder
     }
 
     /// Quickly at first. Before anything is refused, each is asked afresh and waited for.
@@ -148,11 +161,14 @@ impl Placement<'_> {
         (member.id.clone(), standing)
     }
 
-    /// Whether it has not been heard from, and could run the submission for all that is known.
-    fn is_missed(&self, member: &Member, standings: &Standings) -> bool {
+    /// For all that is known, without asking it.
+    fn could_run(&self, member: &Member) -> bool {
         let last = member.last_survey().map(|survey| survey.prospect(self.demand, self.user));
-        matches!(standings.get(&member.id), Some(Standing::Unheard(_)))
-            && last.is_none_or(|own| own.is_ok_and(|own| own.outlook != Outlook::Doubtful))
+        last.is_none_or(|own| own.is_ok_and(|own| own.outlook != Outlook::Doubtful))
+    }
+
+    fn is_missed(&self, member: &Member, standings: &Standings) -> bool {
+        matches!(standings.get(&member.id), Some(Standing::Unheard(_))) && self.could_run(member)
     }
 
     fn refusal(&self, roster: &Roster, standings: &Standings) -> Failure {
@@ -165,6 +181,16 @@ impl Placement<'_> {
         };
         let reasons = standings.iter().map(describe).collect::<Vec<_>>().join("; ");
         let (id, demand) = (self.id, self.demand);
+        let could_fit =
+            |entry: &&Entry| entry.largest.as_ref().is_none_or(|own| demand.fits_in(own));
+        let mut restarting =
+            roster.0.values().filter(|entry| entry.has_just_left()).filter(could_fit);
+        if let Some(Entry { member, .. }) = restarting.find(|entry| self.could_run(&entry.member)) {
+            return Failure::NotNow(format!(
+                "No member can take {id} now ({demand}): {reasons}; member {} has just stopped",
+                member.id
+            ));
+        }
         if roster.in_use().any(|entry| self.is_missed(&entry.member, standings)) {
             return Failure::NotNow(format!("No member can take {id} now ({demand}): {reasons}"));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use creel_federation::{Registry, RegistryError};
 use creel_model::Name;
@@ -16,15 +16,25 @@ use crate::Daemon;
 use crate::failure::{Failure, Outcome};
 use crate::member::Member;
 
+/// For this long after a clean stop, what only that member could run is told to try again.
+const RESTART_GRACE: Duration = Duration::from_mins(2);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) member: Arc<Member>,
     pub(crate) record: SubClusterInfo,
     /// As stored, whichever router learnt it.
     pub(crate) largest: Option<Amounts>,
+    /// When this router last saw it in use.
+    used_at: Option<Instant>,
 }
 
 impl Entry {
+    pub(crate) fn has_just_left(&self) -> bool {
+        self.record.state() == SubClusterState::Unregistered
+            && self.used_at.is_some_and(|at| at.elapsed() < RESTART_GRACE)
+    }
+
     /// Hadoop's members are new until their first heartbeat, and work from the start.
     pub(crate) fn is_in_use(&self) -> bool {
         matches!(self.record.state(), SubClusterState::New | SubClusterState::Running)
@@ -96,7 +106,8 @@ impl Keeper {
                 Some(known) => Arc::clone(&known.member),
                 None => Arc::new(Member::new(id.clone(), record.clone(), self.member_timeout)),
             };
-            entries.insert(id, Entry { member, record, largest });
+            let used_at = known.and_then(|own| own.is_in_use().then(Instant::now).or(own.used_at));
+            entries.insert(id, Entry { member, record, largest, used_at });
         }
         let roster = Arc::new(Roster(entries));
         self.current.send_replace(Arc::clone(&roster));

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use creel_federation::RegistryError;
+use creel_ipc::{CallError, Client};
 use creel_model::{Name, Timestamp};
 use creel_proto::{self as proto, SubClusterInfo, SubClusterState};
 use futures_util::future::join_all;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-use crate::failure::Failure;
 use crate::member::{Health, Member};
 use crate::roster::{Entry, Roster};
 use crate::{Daemon, now};
@@ -137,10 +137,11 @@ impl Watchers {
 }
 
 async fn watch(daemon: Arc<Daemon>, member: Arc<Member>) -> Infallible {
+    let mut client = member.client(&daemon.settings.user);
     // The limit follows the largest node, so a change in the nodes is a reason to ask again.
     let mut learnt: Option<(proto::GetClusterMetricsResponse, Instant)> = None;
     loop {
-        match ping(&daemon, &member).await {
+        match ping(&daemon, &member, &mut client).await {
             Some(nodes)
                 if learnt
                     .is_some_and(|(then, at)| then == nodes && at.elapsed() < LIMIT_INTERVAL) => {}
@@ -153,21 +154,32 @@ async fn watch(daemon: Arc<Daemon>, member: Arc<Member>) -> Infallible {
     }
 }
 
-async fn ping(daemon: &Daemon, member: &Member) -> Option<proto::GetClusterMetricsResponse> {
-    let (began, before) = (Instant::now(), member.health.borrow().clone());
-    let request = proto::GetClusterMetricsRequest {};
-    let mut call = pin!(member.call(proto::GetClusterMetrics, &daemon.settings.user, &request));
+/// It always has the whole deadline, so a member that is merely slow comes back into use.
+async fn ping(
+    daemon: &Daemon,
+    member: &Member,
+    client: &mut Client,
+) -> Option<proto::GetClusterMetricsResponse> {
+    let before = member.health.borrow().clone();
+    let call = client.call(proto::GetClusterMetrics, &proto::GetClusterMetricsRequest {});
+    let mut call = pin!(timeout(daemon.settings.member_timeout, call));
     let outcome = if let Ok(outcome) = timeout(OVERDUE_AFTER, &mut call).await {
         outcome
     } else {
-        member.health.send_replace(Health::Overdue);
+        if before != Health::Hung {
+            member.health.send_replace(Health::Overdue);
+        }
         call.await
     };
     let health = match &outcome {
-        Ok(_) => Health::Answering,
-        Err(_) if began.elapsed() >= member.deadline() => Health::Hung,
-        Err(Failure::Absent(absence)) => Health::Down(absence.cause.clone()),
-        Err(refusal) => Health::Down(format!("refuses the router: {refusal}")),
+        Ok(Ok(_)) => Health::Answering,
+        Ok(Err(CallError::Unanswered { address, cause, .. })) => {
+            Health::Down(format!("does not answer at {address}: {cause}"))
+        }
+        Ok(Err(CallError::Refused(refusal))) => {
+            Health::Down(format!("refuses the router: {refusal}"))
+        }
+        Err(_) => Health::Hung,
     };
     match (before.trouble(), health.trouble()) {
         (None, Some(trouble)) => tracing::warn!("member {} {trouble}", member.id),
@@ -175,5 +187,5 @@ async fn ping(daemon: &Daemon, member: &Member) -> Option<proto::GetClusterMetri
         _ => {}
     }
     member.health.send_replace(health);
-    outcome.ok()
+    outcome.ok()?.ok()
 }

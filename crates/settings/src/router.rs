@@ -138,6 +138,9 @@ fn read_cap(config: &Config) -> Result<Amounts, ConfigError> {
             .ok_or_else(|| format!("{item:?} is not of the form NAME=AMOUNT"))?;
         let (index, value) = types.parse_amount(name, amount).map_err(|why| why.to_string())?;
         let resource = types.get(index);
+        if value == 0 && !index.is_custom() {
+            return Err(format!("{} must be above zero", resource.name));
+        }
         Ok((resource.name.clone(), Quantity { value, unit: Some(resource.unit) }))
     };
     let cap: Result<_, String> = config.list(CAP_KEY)?.iter().map(read).collect();

@@ -18,6 +18,9 @@ use crate::failure::{Failure, Outcome};
 use crate::gather::Gathered;
 use crate::member::Member;
 
+/// Hadoop refuses to list the applications of a queue that it lacks. Other members may have it.
+const UNKNOWN_QUEUE: &str = "Unknown queue";
+
 /// `{"outer": {"inner": [...]}}`.
 #[derive(Clone, Copy)]
 struct Shape {
@@ -48,9 +51,16 @@ impl Shape {
     ) -> WebResult {
         let ask = |member: Arc<Member>| {
             let url = member.url(&path_for(&member));
-            async move { Ok((member.fetch(&url).await?, member)) }
+            async move {
+                match member.fetch(&url).await {
+                    Err(Failure::Declined { message, .. }) if message.contains(UNKNOWN_QUEUE) => {
+                        Ok((Bytes::from_static(b"{}"), member))
+                    }
+                    outcome => Ok((outcome?, member)),
+                }
+            }
         };
-        let _turn = daemon.long_answers.acquire().await;
+        let _turn = daemon.turn_for_long_answer(question.member()).await?;
         let Gathered { parts, missing } = daemon.gather(question.member(), ask).await?;
         block_in_place(|| {
             let items = merge(self.items_of_all(&parts)?).map_err(Failure::unreadable_item)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use creel_model::Name;
 use creel_router_core::merge;
-use creel_web::{Format, WebResult};
+use creel_web::{Format, WebResult, merged};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
@@ -46,14 +46,25 @@ pub(super) async fn unwrapped(
     Ok(marked(question.format.bare(xml_root, &merge_under(xml_root, &parts)), &missing))
 }
 
+/// In XML, a queue's class is an attribute.
+fn with_subtypes(mut queue: Value, format: Format) -> Value {
+    let class = queue.as_object_mut().and_then(|fields| fields.shift_remove("type"));
+    let children = queue.pointer_mut("/queues/queue").and_then(Value::as_array_mut);
+    for child in children.into_iter().flatten() {
+        *child = with_subtypes(child.take(), format);
+    }
+    merged(format.subtype(class.as_ref().and_then(Value::as_str)), queue)
+}
+
 /// One tree, as a ResourceManager gives it. JSON also has each member's, as Hadoop's Router gives them.
 pub(super) async fn scheduler(State(daemon): Shared, question: Question) -> WebResult {
-    let _turn = daemon.long_answers.acquire().await;
+    let _turn = daemon.turn_for_long_answer(question.member()).await?;
     let Gathered { parts, missing } = documents(&daemon, &question).await?;
     let response = block_in_place(|| {
         let roots: Vec<_> =
             parts.iter().map(|(_, own)| &own["scheduler"]["schedulerInfo"]).collect();
-        let whole = json!({"schedulerInfo": merge::scheduler(&roots)});
+        let whole =
+            json!({"schedulerInfo": with_subtypes(merge::scheduler(&roots), question.format)});
         if question.format == Format::Xml {
             return Format::Xml.wrapped("scheduler", &whole);
         }

@@ -1,6 +1,9 @@
 //! Why an application waits, from its own member.
 
+use std::sync::Arc;
+
 use axum::extract::{Path, Request, State};
+use axum::http::header::CONTENT_TYPE;
 use creel_web::api::{self, why::Why};
 use creel_web::{WebResult, parse_id};
 
@@ -25,11 +28,19 @@ pub(super) async fn why(
 ) -> WebResult {
     let id = parse_id(&app)?;
     let home = daemon.home(id).await?;
-    if home.is_creel() {
-        let errand = Errand::read(&daemon, request).await?;
-        return Ok(daemon.at_home(id, |member| errand.run(&daemon, member)).await?);
+    let (mut parts, body) = request.into_parts();
+    let user = user_of(&daemon, &mut parts).await?;
+    let errand = Errand::read(&daemon, Request::from_parts(parts, body)).await?;
+    let answer = errand.run(&daemon, Arc::clone(&home)).await?;
+    // A member that something else has registered may be a Creel too.
+    let is_json = answer
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    if home.is_creel() || (answer.status().is_success() && is_json) {
+        return Ok(answer);
     }
-    let report = daemon.report(id, &user_of(&daemon, &mut request.into_parts().0).await?).await?;
+    let report = daemon.report(id, &user).await?;
     let state = report.yarn_application_state().as_str_name();
     Ok(api::answer(&Why {
         application: id.to_string(),

@@ -74,7 +74,7 @@ async fn get_applications(daemon: Arc<Daemon>, user: Name, request: Encoded) -> 
         let request = if member.is_creel() { request } else { unlimited };
         items_of::<proto::GetApplications>(&member, user, request).await
     };
-    let _turn = daemon.long_answers.acquire().await;
+    let _turn = daemon.turn_for_long_answer(None).await?;
     join(daemon.gather(None, ask).await?, |items| merge::application_reports(items, limit))
 }
 
@@ -83,7 +83,7 @@ async fn get_cluster_nodes(daemon: Arc<Daemon>, user: Name, request: Encoded) ->
     let ask = |member: Arc<Member>| async move {
         items_of::<proto::GetClusterNodes>(&member, user, request).await
     };
-    let _turn = daemon.long_answers.acquire().await;
+    let _turn = daemon.turn_for_long_answer(None).await?;
     join(daemon.gather(None, ask).await?, merge::node_reports)
 }
 
@@ -122,7 +122,7 @@ async fn get_queue_info(daemon: Arc<Daemon>, user: Name, request: Encoded) -> Ou
             if own.include_applications() { queue_of(&member, user, own).await? } else { None };
         Ok((root, listed.unwrap_or_default().applications))
     };
-    let _turn = daemon.long_answers.acquire().await;
+    let _turn = daemon.turn_for_long_answer(request.sub_cluster_id.as_deref()).await?;
     let Gathered { parts, missing } = daemon.gather(request.sub_cluster_id.as_deref(), ask).await?;
     let (roots, applications): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
     let tree =

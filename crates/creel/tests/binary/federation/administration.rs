@@ -51,6 +51,10 @@ async fn a_member_keeps_its_record_and_clears_away_only_its_own_old_homes() {
     let has_left =
         async || (record().await.state() == proto::SubClusterState::Unregistered).then_some(());
     eventually("departure", has_left).await;
+    printed(federation.command("routeradmin", &["-getSubClusters"]));
+    let meanwhile = refusal(federation.router.submit(idle(size(4096, &[]))).await);
+    assert_eq!(meanwhile.class, creel_ipc::exception::STANDBY);
+    assert_has(&meanwhile.message, &["member gpu has just stopped"]);
 }
 
 #[tokio::test]

@@ -64,6 +64,8 @@ async fn every_field_of_a_members_answers_has_a_merge() {
             "{xml:?}"
         );
     }
+    let xml = router.get("/ws/v1/cluster/scheduler", ("accept", "application/xml")).await.unwrap();
+    assert_has(xml.body(), &[r#"xsi:type="capacitySchedulerLeafQueueInfo""#]);
     let root = &router.rest("scheduler").await["scheduler"]["schedulerInfo"];
     assert_eq!(root["queues"]["queue"][0]["capacity"], 100.0);
     assert_eq!(root["queues"]["queue"][0]["numApplications"], 3);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use creel_ipc::exception;
 use creel_model::ApplicationId;
 use creel_proto::{self as proto, Encoded, Verbatim};
+use futures_util::future::join_all;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -88,8 +89,22 @@ async fn a_hung_member_holds_up_only_its_own_applications() {
     let federation = Federation::up(&[("creel.router.member-timeout", "2m")]).await;
     let router = &federation.router;
     let far = router.submit(idle(size(4096, &[]))).await.unwrap();
+    let direct = federation.gpu.submit(idle(size(128, &[]))).await.unwrap();
     signal(&federation.gpu.daemons[0], Signal::STOP);
     let others = async {
+        let again = proto::ApplicationSubmissionContext {
+            application_id: Some(direct.into()),
+            ..idle(size(128, &[]))
+        };
+        let again = proto::SubmitApplicationRequest { application_submission_context: Some(again) };
+        assert_has(
+            &refusal(router.client().call(proto::SubmitApplication, &again).await).message,
+            &["member gpu"],
+        );
+        assert_eq!(
+            router.rest("nodes?subClusterId=cpu").await["nodes"]["node"][0]["state"],
+            "RUNNING"
+        );
         let near = router.submit(idle(size(128, &[]))).await.unwrap();
         assert_eq!(report(router, near).await.unwrap().rm_cluster_id(), "cpu");
         assert_eq!(largest(router).await, LARGEST);
@@ -97,6 +112,7 @@ async fn a_hung_member_holds_up_only_its_own_applications() {
     tokio::select! {
         () = others => {}
         outcome = report(router, far) => panic!("{outcome:?}"),
+        lists = join_all((0..20).map(|_| router.rest("apps"))) => panic!("{lists:?}"),
     }
     let hasty = [
         ("creel.router.member-timeout", "1s"),

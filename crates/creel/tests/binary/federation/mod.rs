@@ -3,6 +3,7 @@
 mod administration;
 mod answers;
 mod faults;
+mod hadoops;
 mod routing;
 
 use std::process::Output;
