@@ -80,10 +80,14 @@ async fn start_hadoops_router(federation: &Federation, home: &str, probe: Applic
     let interceptor = "org.apache.hadoop.yarn.server.router.clientrm.FederationClientInterceptor";
     let settings = [
         ("yarn.router.clientrm.interceptor-class.pipeline", interceptor),
+        // With it, the Router fails the report of an application that has no tracking URL.
+        ("yarn.router.webapp.proxy.enable", "false"),
         ("yarn.resourcemanager.connect.max-wait.ms", "900000"),
         ("yarn.federation.state-store.zk.address", "${hadoop.zk.address}"),
     ];
     let mut site = configure_router(&federation.zookeeper, &settings);
+    // By default it logs every call.
+    site.write("log4j.properties", "log4j.rootLogger=OFF");
     let mut command = Command::new(format!("{home}/bin/yarn"));
     command.env("JAVA_HOME", hadoop::java_home()).env("HADOOP_LOG_DIR", site.path(""));
     command.arg("--config").arg(site.path("")).arg("router");
