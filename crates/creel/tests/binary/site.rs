@@ -70,6 +70,7 @@ pub(crate) struct Site {
     folder: TempDir,
     pub(crate) client: String,
     pub(crate) scheduler: String,
+    pub(crate) tracker: String,
     pub(crate) admin: String,
     pub(crate) web: String,
     pub(crate) node_web: String,
@@ -88,24 +89,21 @@ impl Site {
             folder,
             client: free_address(),
             scheduler: free_address(),
+            tracker: free_address(),
             admin: free_address(),
             web: free_address(),
             node_web: free_address(),
             history: free_address(),
             daemons: Vec::new(),
         };
-        let others = [
-            "resourcemanager.resource-tracker",
-            "nodemanager",
-            "nodemanager.localizer",
-            "timeline-service",
-        ];
+        let others = ["nodemanager", "nodemanager.localizer", "timeline-service"];
         let others = others.map(|name| (format!("yarn.{name}.address"), free_address()));
         let (root, shuffle) = (site.path("").display().to_string(), free_address());
         let settings = [
             ("hadoop.tmp.dir", root.as_str()),
             ("yarn.resourcemanager.address", &site.client),
             ("yarn.resourcemanager.scheduler.address", &site.scheduler),
+            ("yarn.resourcemanager.resource-tracker.address", &site.tracker),
             ("yarn.resourcemanager.admin.address", &site.admin),
             ("yarn.resourcemanager.webapp.address", &site.web),
             ("yarn.nodemanager.webapp.address", &site.node_web),

@@ -1,0 +1,143 @@
+//! The workloads, and the files that the ResourceManager gets for them.
+
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use crate::site::Site;
+
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
+pub(crate) const NODE_MB: i64 = 512 * 1024;
+pub(crate) const NODE_VCORES: i32 = 256;
+const LEAVES_PER_PARENT: usize = 50;
+
+#[derive(Debug, Parser)]
+pub(crate) struct Options {
+    #[arg(default_value = "churn")]
+    workload: Workload,
+    /// Drive Hadoop's ResourceManager instead
+    #[arg(long)]
+    pub(crate) hadoop: bool,
+    #[arg(long)]
+    nodes: Option<usize>,
+    #[arg(long)]
+    applications: Option<usize>,
+    #[arg(long)]
+    queues: Option<usize>,
+    /// How many containers each application keeps
+    #[arg(long)]
+    containers: Option<i32>,
+    /// Seconds before the measuring starts
+    #[arg(long, default_value_t = 20)]
+    pub(crate) warmup: u64,
+    /// Seconds to measure for, with a line for each minute
+    #[arg(long, default_value_t = 20)]
+    pub(crate) seconds: u64,
+    /// Cargo passes it
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Workload {
+    /// 2,000 nodes, and 200 applications whose containers end after one heartbeat
+    Churn,
+    /// 20,000 nodes, and 10,000 applications with a million containers that last 100 s on average
+    Hold,
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) nodes: usize,
+    pub(crate) applications: usize,
+    queues: usize,
+    pub(crate) containers: i32,
+    /// A container is reported as running from once to this many times.
+    pub(crate) most_heartbeats: u32,
+    pub(crate) poll_interval: Duration,
+}
+
+impl Options {
+    pub(crate) fn plan(&self) -> Plan {
+        let usual = match self.workload {
+            Workload::Churn => Plan {
+                nodes: 2000,
+                applications: 200,
+                queues: 100,
+                containers: 1000,
+                most_heartbeats: 1,
+                poll_interval: Duration::from_millis(250),
+            },
+            Workload::Hold => Plan {
+                nodes: 20_000,
+                applications: 10_000,
+                queues: 1000,
+                containers: 100,
+                most_heartbeats: 199,
+                // Spark's, while it asks for nothing.
+                poll_interval: Duration::from_secs(3),
+            },
+        };
+        Plan {
+            nodes: self.nodes.unwrap_or(usual.nodes),
+            applications: self.applications.unwrap_or(usual.applications),
+            queues: self.queues.unwrap_or(usual.queues),
+            containers: self.containers.unwrap_or(usual.containers),
+            ..usual
+        }
+    }
+}
+
+impl Plan {
+    pub(crate) fn queue_of(&self, application: usize) -> String {
+        let leaf = application % self.queues;
+        format!("root.p{}.q{leaf}", leaf / LEAVES_PER_PARENT)
+    }
+
+    /// Equal queues, any of which may grow to the whole cluster.
+    fn queue_settings(&self) -> Vec<(String, String)> {
+        let leaves: Vec<_> = (0..self.queues).map(|leaf| format!("q{leaf}")).collect();
+        let (mut settings, mut parents) = (Vec::new(), Vec::new());
+        for (index, children) in leaves.chunks(LEAVES_PER_PARENT).enumerate() {
+            settings.push((format!("root.p{index}.queues"), children.join(",")));
+            settings.push((format!("root.p{index}.capacity"), "1w".to_owned()));
+            for child in children {
+                settings.push((format!("root.p{index}.{child}.capacity"), "1w".to_owned()));
+                settings
+                    .push((format!("root.p{index}.{child}.user-limit-factor"), "10000".to_owned()));
+            }
+            parents.push(format!("p{index}"));
+        }
+        let general = [
+            ("root.queues", &*parents.join(",")),
+            (
+                "resource-calculator",
+                "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+            ),
+            ("maximum-am-resource-percent", "1"),
+            ("maximum-applications", "1000000"),
+            ("global-queue-max-application", "100000"),
+            // Hadoop does best with these on one core. They mean nothing to Creel.
+            ("schedule-asynchronously.enable", "false"),
+            ("per-node-heartbeat.maximum-offswitch-assignments", "10"),
+        ]
+        .map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let all = settings.into_iter().chain(general);
+        all.map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value)).collect()
+    }
+
+    pub(crate) fn configure(&self) -> Site {
+        let site = Site::configure(&[
+            (
+                "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms",
+                &HEARTBEAT.as_millis().to_string(),
+            ),
+            ("yarn.resource-types", ""),
+            ("yarn.node-attribute.fs-store.root-dir", "file://${hadoop.tmp.dir}/attributes"),
+        ]);
+        let queues = self.queue_settings();
+        let queues = queues.iter().map(|(key, value)| (&**key, &**value));
+        site.write("capacity-scheduler.xml", creel_config::to_xml(queues));
+        site
+    }
+}
