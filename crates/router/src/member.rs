@@ -13,7 +13,7 @@ use axum::http::{Request, Response, StatusCode};
 use creel_ipc::{CallError, Client, Identity, exception};
 use creel_model::Name;
 use creel_proto::{Method, SubClusterInfo};
-use creel_router_core::json;
+use creel_router_core::{Amounts, json};
 use creel_web::{HttpClient, with_causes};
 use serde_json::Value;
 use tokio::net::TcpStream;
@@ -62,6 +62,8 @@ pub(crate) struct Member {
     /// As it was when this run was first seen.
     record: SubClusterInfo,
     pub(crate) health: watch::Sender<Health>,
+    /// The largest container, as it last told this router.
+    pub(crate) largest: watch::Sender<Option<Amounts>>,
     pub(crate) surveyor: Surveyor,
     pub(crate) submissions: AtomicU64,
     pub(crate) long_answers: Arc<Semaphore>,
@@ -88,6 +90,7 @@ impl Member {
             id,
             record,
             health: watch::Sender::default(),
+            largest: watch::Sender::default(),
             surveyor: Surveyor::default(),
             submissions: AtomicU64::default(),
             long_answers: Arc::new(Semaphore::new(LONG_ANSWERS_AT_ONCE)),

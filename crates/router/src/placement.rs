@@ -97,7 +97,7 @@ impl Placement<'_> {
         let (mut ruled_out, mut candidates) = (Standings::new(), Vec::new());
         for entry in roster.in_use() {
             let id = entry.member.id.clone();
-            if let Some(largest) = entry.largest.clone().filter(|own| !self.demand.fits_in(own)) {
+            if let Some(largest) = entry.largest().filter(|own| !self.demand.fits_in(own)) {
                 ruled_out.insert(id, Standing::Unable(Misfit::Largest(largest)));
             } else if policy.admits(&id) {
                 candidates.push(Arc::clone(&entry.member));
@@ -181,8 +181,7 @@ impl Placement<'_> {
         };
         let reasons = standings.iter().map(describe).collect::<Vec<_>>().join("; ");
         let (id, demand) = (self.id, self.demand);
-        let could_fit =
-            |entry: &&Entry| entry.largest.as_ref().is_none_or(|own| demand.fits_in(own));
+        let could_fit = |entry: &&Entry| entry.largest().is_none_or(|own| demand.fits_in(&own));
         let mut restarting =
             roster.0.values().filter(|entry| entry.has_just_left()).filter(could_fit);
         if let Some(Entry { member, .. }) = restarting.find(|entry| self.could_run(&entry.member)) {

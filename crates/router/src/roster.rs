@@ -23,13 +23,18 @@ const RESTART_GRACE: Duration = Duration::from_mins(2);
 pub(crate) struct Entry {
     pub(crate) member: Arc<Member>,
     pub(crate) record: SubClusterInfo,
-    /// As stored, whichever router learnt it.
-    pub(crate) largest: Option<Amounts>,
+    /// Whichever router learnt it.
+    stored_largest: Option<Amounts>,
     /// When this router last saw it in use.
     used_at: Option<Instant>,
 }
 
 impl Entry {
+    /// What is stored, so that all routers agree. Until something is, what the member has said.
+    pub(crate) fn largest(&self) -> Option<Amounts> {
+        self.stored_largest.clone().or_else(|| self.member.largest.borrow().clone())
+    }
+
     pub(crate) fn has_just_left(&self) -> bool {
         self.record.state() == SubClusterState::Unregistered
             && self.used_at.is_some_and(|at| at.elapsed() < RESTART_GRACE)
@@ -51,7 +56,7 @@ impl Roster {
 
     /// Before any cap.
     pub(crate) fn largest(&self) -> Option<Amounts> {
-        let known: Vec<_> = self.in_use().filter_map(|entry| entry.largest.clone()).collect();
+        let known: Vec<_> = self.in_use().filter_map(Entry::largest).collect();
         (!known.is_empty()).then(|| Amounts::most(&known))
     }
 
@@ -91,7 +96,7 @@ impl Keeper {
         let (records, limits) = tokio::try_join!(self.registry.members(), self.registry.limits())?;
         let (old, mut entries) = (self.current(), BTreeMap::new());
         for (id, found) in records {
-            let (largest, id) = (limits.get(&id).map(Amounts::from_message), Name::from(id));
+            let (stored_largest, id) = (limits.get(&id).map(Amounts::from_message), Name::from(id));
             let known = old.0.get(&id);
             let record = match (found, known) {
                 (Ok(found), _) => found.content,
@@ -107,7 +112,7 @@ impl Keeper {
                 None => Arc::new(Member::new(id.clone(), record.clone(), self.member_timeout)),
             };
             let used_at = known.and_then(|own| own.is_in_use().then(Instant::now).or(own.used_at));
-            entries.insert(id, Entry { member, record, largest, used_at });
+            entries.insert(id, Entry { member, record, stored_largest, used_at });
         }
         let roster = Arc::new(Roster(entries));
         self.current.send_replace(Arc::clone(&roster));
@@ -150,7 +155,9 @@ impl Daemon {
         let request = proto::GetNewApplicationRequest {};
         let answer = member.call(proto::GetNewApplication, &self.settings.user, &request).await?;
         let largest = Amounts::from_message(&answer.maximum_capability.unwrap_or_default());
-        let stored = self.roster.current().0.get(&member.id).and_then(|own| own.largest.clone());
+        member.largest.send_replace(Some(largest.clone()));
+        let stored =
+            self.roster.current().0.get(&member.id).and_then(|own| own.stored_largest.clone());
         if stored.as_ref() != Some(&largest) {
             tracing::info!("the largest container of member {} is {largest}", member.id);
             self.registry().save_limit(&member.id, &largest.to_message()).await?;
@@ -162,7 +169,7 @@ impl Daemon {
     /// The most of each resource that any member gives one container, whether or not it is up.
     pub(crate) async fn largest_of_members(&self) -> Outcome<Amounts> {
         let roster = self.working_roster().await?;
-        let unknown = roster.in_use().filter(|entry| entry.largest.is_none());
+        let unknown = roster.in_use().filter(|entry| entry.largest().is_none());
         let learn =
             async |entry: &Entry| entry.member.unless_silent(self.learn_limit(&entry.member)).await;
         let failures = join_all(unknown.map(learn)).await.into_iter().filter_map(Result::err);

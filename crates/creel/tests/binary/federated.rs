@@ -74,7 +74,11 @@ impl Federation {
             (router.rest("metrics").await["clusterMetrics"]["activeNodes"] == 2).then_some(())
         };
         eventually("two members", has_both).await;
-        Self { router, cpu, gpu, zookeeper }
+        let own = Self { router, cpu, gpu, zookeeper };
+        let registry = own.registry();
+        eventually("limits", async || (registry.limits().await.ok()?.len() == 2).then_some(()))
+            .await;
+        own
     }
 
     pub(crate) fn registry(&self) -> Registry {

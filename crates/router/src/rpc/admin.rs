@@ -54,7 +54,7 @@ async fn list_members(
         last_heart_beat_time: Some(heartbeat_time(&entry.record)),
         sub_cluster_state: Some(state_name(&entry.record)),
         creel_web_address: Some(entry.member.web_address().to_owned()),
-        creel_largest_container: entry.largest.as_ref().map(ToString::to_string),
+        creel_largest_container: entry.largest().as_ref().map(ToString::to_string),
         creel_trouble: trouble(entry),
     };
     let roster = daemon.roster.refresh().await?;

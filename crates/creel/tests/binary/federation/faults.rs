@@ -80,8 +80,11 @@ async fn a_dead_member_is_named_or_marked_and_its_limits_are_remembered() {
     assert_eq!(largest(router).await, "<memory:2048, vCores:8>");
     assert_eq!(router.rest("metrics").await["clusterMetrics"]["totalNodes"], 1);
     federation.gpu.crash(0, "resourcemanager");
-    eventually("member", async || (largest(&federation.router).await == LARGEST).then_some(()))
-        .await;
+    let is_back = async || {
+        let largest = new_application(&federation.router).await.maximum_capability?;
+        (largest.memory() == 8192).then_some(())
+    };
+    eventually("member", is_back).await;
 }
 
 #[tokio::test]
