@@ -108,7 +108,7 @@ pub(crate) fn take_delimited(frame: &mut Bytes) -> Result<Bytes, Fatal> {
 }
 
 pub(crate) fn take_message<M: Message + Default>(frame: &mut Bytes) -> Result<M, Fatal> {
-    M::decode(take_delimited(frame)?).map_err(Fatal::bad_frame)
+    M::decode(&*take_delimited(frame)?).map_err(Fatal::bad_frame)
 }
 
 #[derive(Debug)]

@@ -2,6 +2,7 @@
 
 use std::future::Future;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::frame::{Fatal, Inbox, PING_CALL, SASL_CALL, take_delimited, take_message};
 use crate::handshake::{Handshake, Progress};
@@ -147,7 +148,10 @@ impl<S, C: Clone> Connection<S, C> {
 
     async fn answer_calls(&mut self, caller: C) -> Result<(), Ending> {
         let mut calls = FuturesUnordered::new();
+        // Putting one timer off is much cheaper than starting one for each call.
+        let mut silence = pin!(sleep(SILENCE_TIMEOUT));
         loop {
+            silence.as_mut().reset(Instant::now() + SILENCE_TIMEOUT);
             while calls.len() < MAX_CALLS_IN_FLIGHT
                 && let Some(frame) =
                     self.inbox.take_frame(self.limits.max_frame_bytes, "ipc.maximum.data.length")?
@@ -158,11 +162,12 @@ impl<S, C: Clone> Connection<S, C> {
             tokio::select! {
                 biased;
                 Some(reply) = calls.next() => timeout(SILENCE_TIMEOUT, self.stream.write_all(&reply)).await??,
-                received = timeout(SILENCE_TIMEOUT, self.receive()), if has_room => {
-                    if !matches!(received, Ok(Ok(()))) {
+                received = self.receive(), if has_room => {
+                    if received.is_err() {
                         break;
                     }
                 }
+                () = &mut silence, if has_room => break,
             }
         }
         // A peer that has only stopped sending still gets its answers.
@@ -225,7 +230,7 @@ impl<S, C: Clone> Connection<S, C> {
             call_id => {
                 let header: RequestHeader = take_message(&mut frame)?;
                 let argument = take_delimited(&mut frame)?;
-                Ok(Some(self.service.dispatch(caller.clone(), call_id, &header, argument)))
+                Ok(Some(self.service.dispatch(caller.clone(), call_id, &header, &argument)))
             }
         }
     }

@@ -1,12 +1,11 @@
 //! The methods that one port answers.
 
-use std::collections::HashMap;
 use std::future::Future;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use creel_proto::{Method, RequestHeader, RpcErrorCode, RpcStatus};
+use foldhash::HashMap;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, ready};
 use prost::Message;
@@ -20,7 +19,7 @@ pub const MAX_REQUEST_BYTES: usize = 8 << 20;
 
 /// Takes a call's id and argument, and yields the reply's frame.
 type Handler<S, C> =
-    Box<dyn Fn(Arc<S>, C, i32, Bytes) -> BoxFuture<'static, Vec<u8>> + Send + Sync>;
+    Box<dyn Fn(Arc<S>, C, i32, &[u8]) -> BoxFuture<'static, Vec<u8>> + Send + Sync>;
 
 /// A call that waits for a `T`.
 #[derive(Debug)]
@@ -48,7 +47,7 @@ pub struct Service<S, C> {
 
 impl<S, C> Service<S, C> {
     pub fn new(state: Arc<S>, access: Access<C>) -> Self {
-        Self { state, access, protocols: HashMap::new(), tally: PortTally::default() }
+        Self { state, access, protocols: HashMap::default(), tally: PortTally::default() }
     }
 
     /// Call it once every method has been added.
@@ -76,7 +75,7 @@ impl<S, C> Service<S, C> {
         R: Future<Output = Result<Answer, RemoteError>> + Send + 'static,
     {
         let tally = self.tally.add_method(M::NAME);
-        let handler = move |state, caller, call_id, argument| {
+        let handler = move |state, caller, call_id, argument: &[u8]| {
             let (timer, call) = (tally.start(), Call { id: call_id, answer: PhantomData });
             let conclude = move |outcome: Result<Answer, RemoteError>| {
                 timer.stop(outcome.is_ok());
@@ -99,7 +98,7 @@ impl<S, C> Service<S, C> {
         caller: C,
         call_id: i32,
         header: &RequestHeader,
-        argument: Bytes,
+        argument: &[u8],
     ) -> BoxFuture<'static, Vec<u8>> {
         let (protocol, method) = (&header.declaring_class_protocol_name, &header.method_name);
         let Some(methods) = self.protocols.get(protocol.as_str()) else {
@@ -116,7 +115,7 @@ impl<S, C> Service<S, C> {
     }
 }
 
-fn decode<M: Method>(argument: Bytes) -> Result<M::Request, RemoteError> {
+fn decode<M: Method>(argument: &[u8]) -> Result<M::Request, RemoteError> {
     if argument.len() > MAX_REQUEST_BYTES {
         return Err(RemoteError::yarn(format_args!(
             "The {} request of {} bytes is above the limit of {MAX_REQUEST_BYTES}",

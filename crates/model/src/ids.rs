@@ -14,20 +14,20 @@ pub struct IdError {
 }
 
 /// Orders by age.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ApplicationId {
     /// When the ResourceManager that made the id started.
     pub cluster: i64,
     pub number: i32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AttemptId {
     pub application: ApplicationId,
     pub number: i32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ContainerId {
     pub attempt: AttemptId,
     /// The ResourceManager's epoch above a 40-bit sequence number.
@@ -35,7 +35,7 @@ pub struct ContainerId {
 }
 
 /// The address of a node's container port, spelled as the node registered it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId {
     pub host: Name,
     pub port: u16,

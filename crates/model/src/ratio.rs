@@ -65,7 +65,17 @@ impl Ratio {
         Self::reduced(part, whole)
     }
 
+    /// One over it, or zero if it is.
+    pub fn inverse(self) -> Self {
+        let Self { numerator, denominator } = self;
+        if self.is_zero() { self } else { Self { numerator: denominator, denominator: numerator } }
+    }
+
+    #[inline]
     pub fn of_rounded_down(self, amount: u64) -> u64 {
+        if self.denominator == 1 {
+            return amount.saturating_mul(self.numerator);
+        }
         let exact = wide_product(amount, self.numerator);
         u64::try_from(exact / u128::from(self.denominator)).unwrap_or(u64::MAX)
     }

@@ -27,8 +27,33 @@ impl ResourceIndex {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resources {
     head: [u64; INLINE],
-    /// Never ends in a zero, so equal amounts are equal values.
-    tail: Box<[u64]>,
+    tail: Option<Box<Tail>>,
+}
+
+/// The amounts of further types. It is never empty and never ends in a zero, so equal amounts are
+/// equal values. Few sites have any, so it is kept out of the way of the arithmetic.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Tail(Vec<u64>);
+
+impl Tail {
+    fn of(mut amounts: Vec<u64>) -> Option<Box<Self>> {
+        while amounts.last() == Some(&0) {
+            amounts.pop();
+        }
+        (!amounts.is_empty()).then(|| Box::new(Self(amounts)))
+    }
+
+    #[cold]
+    fn fits_in(&self, room: &[u64]) -> bool {
+        self.0.len() <= room.len() && self.0.iter().zip(room).all(|(wanted, free)| wanted <= free)
+    }
+
+    #[cold]
+    fn zip(left: &[u64], right: &[u64], combine: &dyn Fn(u64, u64) -> u64) -> Option<Box<Self>> {
+        let at = |amounts: &[u64], index: usize| amounts.get(index).copied().unwrap_or(0);
+        let indexes = 0..left.len().max(right.len());
+        Self::of(indexes.map(|index| combine(at(left, index), at(right, index))).collect())
+    }
 }
 
 impl Resources {
@@ -36,21 +61,28 @@ impl Resources {
         Self::default()
     }
 
+    #[inline]
+    fn tail(&self) -> &[u64] {
+        self.tail.as_ref().map_or(&[], |tail| &tail.0)
+    }
+
+    #[inline]
     pub fn get(&self, index: ResourceIndex) -> u64 {
         match index.0.checked_sub(INLINE) {
             None => self.head[index.0],
-            Some(offset) => self.tail.get(offset).copied().unwrap_or(0),
+            Some(offset) => self.tail().get(offset).copied().unwrap_or(0),
         }
     }
 
+    #[inline]
     pub fn with(mut self, index: ResourceIndex, amount: u64) -> Self {
         match index.0.checked_sub(INLINE) {
             None => self.head[index.0] = amount,
             Some(offset) => {
-                let mut tail = self.tail.into_vec();
+                let mut tail = self.tail().to_vec();
                 tail.resize(tail.len().max(offset + 1), 0);
                 tail[offset] = amount;
-                self.tail = without_trailing_zeros(tail);
+                self.tail = Tail::of(tail);
             }
         }
         self
@@ -65,34 +97,49 @@ impl Resources {
     }
 
     /// The amounts that are not zero.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (ResourceIndex, u64)> {
-        let amounts = self.head.iter().chain(&self.tail).copied().enumerate();
+        let amounts = self.head.iter().chain(self.tail()).copied().enumerate();
         amounts
             .filter(|(_, amount)| *amount > 0)
             .map(|(index, amount)| (ResourceIndex(index), amount))
     }
 
+    /// Visits its amounts, each with that of `other` for the same type. Zeros may be left out.
+    #[inline]
+    pub fn for_each_pair(&self, other: &Self, mut visit: impl FnMut(u64, u64)) {
+        for (own, others) in self.head.iter().zip(&other.head) {
+            visit(*own, *others);
+        }
+        for (own, others) in self.tail().iter().zip(other.tail()) {
+            visit(*own, *others);
+        }
+    }
+
+    #[inline]
     pub fn is_zero(&self) -> bool {
-        self.head == [0; INLINE] && self.tail.is_empty()
+        self.head == [0; INLINE] && self.tail.is_none()
+    }
+
+    #[inline]
+    pub fn has_custom(&self) -> bool {
+        self.head[ResourceIndex::VCORES.0 + 1..] != [0; INLINE - 2] || self.tail.is_some()
     }
 
     #[inline]
     pub fn fits_in(&self, room: &Self) -> bool {
         self.head.iter().zip(&room.head).all(|(wanted, free)| wanted <= free)
-            && self.tail.len() <= room.tail.len()
-            && self.tail.iter().zip(&room.tail).all(|(wanted, free)| wanted <= free)
+            && self.tail.as_ref().is_none_or(|tail| tail.fits_in(room.tail()))
     }
 
     /// Combines two vectors type by type. `combine(0, 0)` must be zero.
     #[inline]
     pub fn zip_with(&self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         let head = std::array::from_fn(|index| combine(self.head[index], other.head[index]));
-        if self.tail.is_empty() && other.tail.is_empty() {
-            return Self { head, tail: Box::default() };
+        if self.tail.is_none() && other.tail.is_none() {
+            return Self { head, tail: None };
         }
-        let indexes = (INLINE..INLINE + self.tail.len().max(other.tail.len())).map(ResourceIndex);
-        let tail = indexes.map(|index| combine(self.get(index), other.get(index))).collect();
-        Self { head, tail: without_trailing_zeros(tail) }
+        Self { head, tail: Tail::zip(self.tail(), other.tail(), &combine) }
     }
 
     /// Changes every amount. `change(0)` must be zero.
@@ -119,6 +166,28 @@ impl Resources {
     #[inline]
     pub fn minus(&self, other: &Self) -> Self {
         self.zip_with(other, u64::saturating_sub)
+    }
+
+    /// [`Self::plus`], in place.
+    #[inline]
+    pub fn add(&mut self, other: &Self) {
+        self.merge(other, |left, right| left.saturating_add(right).min(MAX_AMOUNT));
+    }
+
+    /// [`Self::minus`], in place.
+    #[inline]
+    pub fn subtract(&mut self, other: &Self) {
+        self.merge(other, u64::saturating_sub);
+    }
+
+    #[inline]
+    fn merge(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
+        for (own, others) in self.head.iter_mut().zip(other.head) {
+            *own = combine(*own, others);
+        }
+        if self.tail.is_some() || other.tail.is_some() {
+            self.tail = Tail::zip(self.tail(), other.tail(), &combine);
+        }
     }
 
     /// In resource-seconds, rounded down.
@@ -154,19 +223,12 @@ impl Resources {
     }
 }
 
-fn without_trailing_zeros(mut amounts: Vec<u64>) -> Box<[u64]> {
-    while amounts.last() == Some(&0) {
-        amounts.pop();
-    }
-    amounts.into()
-}
-
 /// Amounts in the order of their types: memory, vcores, then the declared ones.
 impl FromIterator<u64> for Resources {
     fn from_iter<I: IntoIterator<Item = u64>>(amounts: I) -> Self {
         let mut amounts = amounts.into_iter().fuse().map(|amount| amount.min(MAX_AMOUNT));
         let head = std::array::from_fn(|_| amounts.next().unwrap_or(0));
-        Self { head, tail: without_trailing_zeros(amounts.collect()) }
+        Self { head, tail: Tail::of(amounts.collect()) }
     }
 }
 
@@ -178,7 +240,7 @@ impl<'a> std::iter::Sum<&'a Self> for Resources {
 
 impl fmt::Debug for Resources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.head.iter().chain(&self.tail)).finish()
+        f.debug_list().entries(self.head.iter().chain(self.tail())).finish()
     }
 }
 

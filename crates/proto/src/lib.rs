@@ -2,10 +2,12 @@
 //!
 //! Read a field that has a default through its getter: the raw `Option` knows nothing of defaults.
 
+mod brief;
 mod convert;
 mod status;
 mod verbatim;
 
+pub use brief::{BriefContainerStatus, BriefHeartbeat, BriefNodeStatus, BriefRequest};
 pub use convert::{Malformed, required, to_i32, to_i64};
 pub use verbatim::{Encoded, Verbatim};
 

@@ -27,6 +27,7 @@ impl ContainerStatus {
         }
     }
 
+    #[inline]
     pub fn exit(&self) -> Option<model::ContainerExit> {
         (self.state() == ContainerState::Complete).then(|| {
             let diagnostics = self.diagnostics.as_deref().unwrap_or("");

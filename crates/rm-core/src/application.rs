@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use creel_model::{ApplicationId, Caller, ContainerId, NodeId, Resources, Timestamp, keep_tail};
-use creel_scheduler::{NodeKey, Refusal};
+use creel_scheduler::Refusal;
 
-use crate::attempts::Attempt;
+use crate::attempts::{Attempt, Stage};
 use crate::commit::Step;
+use crate::nodes::Node;
 use crate::records::add_seconds;
+use crate::seats::{NodeSet, Seat};
 use crate::uploads::Uploads;
 use crate::{
     ApplicationRecord, Counters, Durability, Effect, EndState, Ending, Event, FinishedContainer,
@@ -30,7 +32,7 @@ pub(crate) struct Application {
     /// Oldest first. Only the last can be alive.
     pub(crate) attempts: Vec<Attempt>,
     /// Nodes that have held its containers, and must be told when it ends.
-    pub(crate) nodes: BTreeSet<NodeKey>,
+    pub(crate) nodes: NodeSet,
     /// News for the master's next allocate.
     pub(crate) finished: Vec<FinishedContainer>,
     pub(crate) updated_nodes: BTreeMap<NodeId, NodeView>,
@@ -53,7 +55,7 @@ impl Application {
             record,
             stored,
             attempts: Vec::new(),
-            nodes: BTreeSet::new(),
+            nodes: NodeSet::default(),
             finished: Vec::new(),
             updated_nodes: BTreeMap::new(),
             settled: BTreeSet::new(),
@@ -68,6 +70,18 @@ impl Application {
 
     pub(crate) fn id(&self) -> ApplicationId {
         self.record.submission.id
+    }
+
+    pub(crate) fn note_node(&mut self, node: &mut Node) {
+        node.applications += usize::from(self.nodes.insert(node.seat));
+    }
+
+    pub(crate) fn forget_node(&mut self, seat: Seat) {
+        self.nodes.remove(seat);
+        self.uploads.forget_node(seat);
+        if let Some(Attempt { stage: Stage::Registered(session), .. }) = self.attempts.last_mut() {
+            session.nodes_with_tokens.remove(seat);
+        }
     }
 }
 
@@ -141,10 +155,9 @@ impl ResourceManager {
         if let Some(attempt) = application.attempts.last_mut() {
             attempt.close();
         }
-        for key in std::mem::take(&mut application.nodes) {
-            if let Some(node) = self.nodes.get_mut(key) {
-                node.end_application(id);
-            }
+        for key in self.seats.keys_of(&std::mem::take(&mut application.nodes)) {
+            self.nodes[key].applications -= 1;
+            self.nodes[key].end_application(id);
         }
         if application.stored == Stored::Ending {
             self.retire(now, id);

@@ -126,7 +126,7 @@ impl ResourceManager {
     }
 
     pub(crate) fn on_master_granted(&mut self, now: Timestamp, id: AttemptId) {
-        let master = self.deliver(id.application).pop();
+        let master = self.scheduler.deliver(id.application).last().map(|own| self.describe(own));
         let Some(attempt) = self.latest_mut(id) else { return };
         attempt.record.master = master;
         attempt.stage = Stage::Granted;

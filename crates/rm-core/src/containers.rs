@@ -60,9 +60,7 @@ impl ResourceManager {
                 if !std::mem::replace(&mut application.has_had_container, true) {
                     application.counters.waits.record(now.since(application.record.submitted_at));
                 }
-                if application.nodes.insert(key) {
-                    node.applications.insert(id);
-                }
+                application.note_node(node);
             }
             self.tell_of_grant(container);
             if is_master {
@@ -83,10 +81,6 @@ impl ResourceManager {
             is_master: container.is_master,
             granted_at: container.granted_at,
         }
-    }
-
-    pub(crate) fn deliver(&mut self, id: ApplicationId) -> Vec<GrantedContainer> {
-        self.scheduler.deliver(id).iter().map(|container| self.describe(container)).collect()
     }
 
     /// Every container ends here. If it still runs, its node is told to stop it at the next

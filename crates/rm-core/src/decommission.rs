@@ -104,7 +104,7 @@ impl ResourceManager {
     pub(crate) fn follow_node(&mut self, now: Timestamp, key: NodeKey) {
         let node = &self.nodes[key];
         let is_over = |drain: Drain| match drain.patience {
-            _ if node.containers.is_empty() && node.applications.is_empty() => true,
+            _ if node.containers.is_empty() && node.applications == 0 => true,
             Patience::For(patience) => now.since(drain.since) >= patience,
             Patience::Endless => false,
         };

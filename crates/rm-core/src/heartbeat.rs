@@ -44,6 +44,26 @@ pub struct ContainerReport {
     pub exit: Option<ContainerExit>,
 }
 
+/// Every container that lives, and those that have ended lately.
+#[derive(Clone, Debug, Default)]
+pub struct Reports {
+    pub running: Vec<ContainerId>,
+    pub ended: Vec<(ContainerId, ContainerExit)>,
+}
+
+impl FromIterator<ContainerReport> for Reports {
+    fn from_iter<I: IntoIterator<Item = ContainerReport>>(reports: I) -> Self {
+        let mut sorted = Self::default();
+        for ContainerReport { id, exit } in reports {
+            match exit {
+                Some(exit) => sorted.ended.push((id, exit)),
+                None => sorted.running.push(id),
+            }
+        }
+        sorted
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Heartbeat {
     pub node: NodeId,
@@ -51,8 +71,7 @@ pub struct Heartbeat {
     pub response_id: i32,
     pub health: Health,
     pub utilization: Utilization,
-    /// Every container that lives, and those that have ended lately.
-    pub containers: Vec<ContainerReport>,
+    pub containers: Reports,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -97,8 +116,7 @@ impl ResourceManager {
             node.last_heard = now;
             let repeat = node.last_reply.clone();
             // A node takes any reply to mean that the exits in its request have arrived.
-            let exits = beat.containers.into_iter().filter(|own| own.exit.is_some()).collect();
-            self.take_reports(now, key, exits);
+            self.take_reports(now, key, Reports { running: Vec::new(), ..beat.containers });
             return Ok(repeat);
         }
         if beat.response_id != expected {
@@ -125,50 +143,47 @@ impl ResourceManager {
     }
 
     /// If the count that it returns is that of the node's containers, none of them is missing.
-    pub(crate) fn take_reports(
-        &mut self,
-        now: Timestamp,
-        key: NodeKey,
-        mut reports: Vec<ContainerReport>,
-    ) -> usize {
+    pub(crate) fn take_reports(&mut self, now: Timestamp, key: NodeKey, reports: Reports) -> usize {
         self.nodes[key].heartbeats += 1;
-        // A master's exit can end containers that are listed as running, which must not be counted.
-        reports.sort_by_key(|report| report.exit.is_none());
-        let mut running = 0;
-        for ContainerReport { id, exit } in reports {
-            let node = &mut self.nodes[key];
-            let in_heartbeat = node.heartbeats;
-            match (node.containers.get_mut(&id), exit) {
-                (Some(sighting), None) => {
-                    let is_repeat = matches!(sighting, Sighting::Running { in_heartbeat: last } if *last == in_heartbeat);
-                    running += usize::from(!is_repeat);
-                    let last = std::mem::replace(sighting, Sighting::Running { in_heartbeat });
-                    if matches!(last, Sighting::Awaited { .. }) {
-                        self.expect_logs(key, id.application());
-                    }
-                }
-                (Some(_), Some(exit)) => {
-                    node.unacknowledged.insert(id);
-                    self.expect_logs(key, id.application());
-                    self.end_container(now, id, exit, Some(key));
-                }
-                (None, Some(_)) if node.unacknowledged.contains(&id) => {}
-                (None, None) => {
-                    node.next_reply.stop.push(id);
-                    self.note_application_on(key, id.application());
-                }
-                (None, Some(exit)) => {
-                    if self.end_unadopted(now, id, &exit, Some(key)) {
-                        self.nodes[key].unacknowledged.insert(id);
-                    } else {
-                        self.nodes[key].next_reply.forget.push(id);
-                    }
-                    self.note_application_on(key, id.application());
-                    self.tell_of_aftermath(now, id, exit);
-                }
+        // First, since a master's exit can end containers that are listed as running.
+        for (id, exit) in reports.ended {
+            self.take_exit(now, key, id, exit);
+        }
+        reports.running.into_iter().filter(|id| self.take_sighting(key, *id)).count()
+    }
+
+    /// Whether it is one of the ledger's, which this heartbeat has not listed before.
+    fn take_sighting(&mut self, key: NodeKey, id: ContainerId) -> bool {
+        let node = &mut self.nodes[key];
+        let Some(sighting) = node.containers.get_mut(&id) else {
+            node.next_reply.stop.push(id);
+            self.note_application_on(key, id.application());
+            return false;
+        };
+        match std::mem::replace(sighting, Sighting::Running { in_heartbeat: node.heartbeats }) {
+            Sighting::Running { in_heartbeat } => in_heartbeat != node.heartbeats,
+            Sighting::Awaited { .. } => {
+                self.expect_logs(key, id.application());
+                true
             }
         }
-        running
+    }
+
+    fn take_exit(&mut self, now: Timestamp, key: NodeKey, id: ContainerId, exit: ContainerExit) {
+        let node = &mut self.nodes[key];
+        if node.containers.contains_key(&id) {
+            node.unacknowledged.insert(id, ());
+            self.expect_logs(key, id.application());
+            self.end_container(now, id, exit, Some(key));
+        } else if !node.unacknowledged.contains_key(&id) {
+            if self.end_unadopted(now, id, &exit, Some(key)) {
+                self.nodes[key].unacknowledged.insert(id, ());
+            } else {
+                self.nodes[key].next_reply.forget.push(id);
+            }
+            self.note_application_on(key, id.application());
+            self.tell_of_aftermath(now, id, exit);
+        }
     }
 
     fn abort_missing(&mut self, now: Timestamp, key: NodeKey) {

@@ -28,6 +28,7 @@ mod records;
 mod recovery;
 mod resize;
 mod roster;
+mod seats;
 mod signals;
 mod submission;
 mod survivors;
@@ -54,7 +55,7 @@ pub use effect::{Effect, Event, MasterLaunch};
 pub use error::RmError;
 pub use explain::{BindingLimit, Explanation, Wait};
 pub use heartbeat::{
-    ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, Usage, Utilization,
+    ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, Reports, Usage, Utilization,
 };
 pub use history::{ApplicationChapter, Chapter, ContainerChapter};
 pub use labels::{LabelChange, LabelSource, Labels};
@@ -150,6 +151,7 @@ pub struct ResourceManager {
     labels: Labels,
     nodes: SlotMap<NodeKey, nodes::Node>,
     node_keys: BTreeMap<NodeId, NodeKey>,
+    seats: seats::Seats,
     roll_call: roster::RollCall,
     commits: commit::Commits,
     effects: Vec<Effect>,
@@ -178,6 +180,7 @@ impl ResourceManager {
             labels: Labels::default(),
             nodes: SlotMap::with_key(),
             node_keys: BTreeMap::new(),
+            seats: seats::Seats::default(),
             roll_call: roster::RollCall::default(),
             commits: commit::Commits::default(),
             effects: Vec::new(),

@@ -1,6 +1,5 @@
 //! What a master calls: register, allocate and finish.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use creel_model::{AttemptId, ContainerId, Name, NodeId, Resources, Timestamp};
@@ -9,6 +8,8 @@ use creel_scheduler::{Ask, QueueId};
 use crate::attempts::{Attempt, Stage};
 use crate::commit::Step;
 use crate::error::bounded;
+use crate::nodes::Node;
+use crate::seats::NodeSet;
 use crate::{
     Durability, EndState, Ending, FinalStatus, FinishedContainer, GrantedContainer, NodeView,
     ResourceManager, RmError, Submission,
@@ -74,7 +75,7 @@ pub struct Finish {
 pub(crate) struct Session {
     /// Sent again if the master shows that it was lost.
     last_reply: Option<Arc<AllocateReply>>,
-    nodes_with_tokens: BTreeSet<NodeId>,
+    pub(crate) nodes_with_tokens: NodeSet,
 }
 
 impl Session {
@@ -82,13 +83,10 @@ impl Session {
         self.last_reply.as_ref().map_or(&[], |reply| &reply.finished)
     }
 
-    fn introduce_nodes(&mut self, containers: &[GrantedContainer]) -> Vec<NodeId> {
-        let nodes = containers.iter().map(|container| &container.node.id);
-        let is_new = |node: &&NodeId| {
-            !self.nodes_with_tokens.contains(*node)
-                && self.nodes_with_tokens.insert((*node).clone())
-        };
-        nodes.filter(is_new).cloned().collect()
+    /// Returns those that the master has no token for yet.
+    fn introduce<'a>(&mut self, nodes: impl Iterator<Item = &'a Node>) -> Vec<NodeId> {
+        let new = nodes.filter(|node| self.nodes_with_tokens.insert(node.seat));
+        new.map(|node| node.info.id.clone()).collect()
     }
 }
 
@@ -130,13 +128,11 @@ impl ResourceManager {
             Stage::Registered(session) if session.last_reply.is_none() => {}
             _ => return Err(RmError::AlreadyRegistered(id.application)),
         }
-        let earlier = self
-            .scheduler
-            .containers(id.application)
-            .filter(|container| container.id.attempt != id);
-        let inherited: Vec<_> = earlier.map(|container| self.describe(container)).collect();
+        let held = self.scheduler.containers(id.application);
+        let earlier: Vec<_> = held.filter(|container| container.id.attempt != id).collect();
+        let inherited = earlier.iter().map(|container| self.describe(container)).collect();
         let mut session = Session::default();
-        let new_nodes = session.introduce_nodes(&inherited);
+        let new_nodes = session.introduce(earlier.iter().map(|own| &self.nodes[own.node]));
 
         let attempt = self.caller(now, id)?;
         attempt.stage = Stage::Registered(Box::new(session));
@@ -232,7 +228,8 @@ impl ResourceManager {
     ) -> Result<Arc<AllocateReply>, RmError> {
         // It may have released its own container, and the next attempt's is not for it.
         self.caller(now, id)?;
-        let granted = self.deliver(id.application);
+        let delivered = self.scheduler.deliver(id.application);
+        let granted = delivered.iter().map(|container| self.describe(container)).collect();
         let warned =
             self.scheduler.warned(id.application).map(|victim| self.describe(victim)).collect();
         let application =
@@ -241,13 +238,11 @@ impl ResourceManager {
             Some(Stage::Registered(session)) => Some(session),
             _ => None,
         };
+        let nodes = delivered.iter().map(|container| &self.nodes[container.node]);
         let reply = Arc::new(AllocateReply {
             response_id,
             submission: Arc::clone(&application.record.submission),
-            new_nodes: session
-                .as_mut()
-                .map(|session| session.introduce_nodes(&granted))
-                .unwrap_or_default(),
+            new_nodes: session.as_mut().map(|session| session.introduce(nodes)).unwrap_or_default(),
             granted,
             finished: std::mem::take(&mut application.finished),
             updated_nodes: std::mem::take(&mut application.updated_nodes).into_values().collect(),

@@ -1,16 +1,18 @@
 //! Nodes joining, leaving and changing state.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use creel_model::{
     ApplicationId, ContainerExit, ContainerId, ExitStatus, MAX_AMOUNT, Name, NodeId, Partition,
-    Resources, Timestamp,
+    Resources, Table, Timestamp,
 };
 use creel_scheduler::{NodeKey, NodeSpec, Survivor};
 
+use crate::application::Application;
 use crate::commit::Step;
 use crate::decommission::Drain;
+use crate::seats::Seat;
 use crate::{ContainerReport, Effect, Event, Health, HeartbeatReply, ResourceManager, Utilization};
 
 pub(crate) const MAX_NODES: usize = 200_000;
@@ -101,6 +103,7 @@ pub(crate) enum Sighting {
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) info: Arc<NodeInfo>,
+    pub(crate) seat: Seat,
     pub(crate) address: Option<Name>,
     pub(crate) capacity: Resources,
     /// When containers that no longer fit it are ended.
@@ -115,11 +118,11 @@ pub(crate) struct Node {
     pub(crate) last_heard: Timestamp,
     pub(crate) heartbeats: u64,
     pub(crate) takes_grants: bool,
-    pub(crate) containers: BTreeMap<ContainerId, Sighting>,
+    pub(crate) containers: Table<ContainerId, Sighting>,
     /// Finished containers whose masters have not heard yet.
-    pub(crate) unacknowledged: BTreeSet<ContainerId>,
-    /// Live applications that have had containers here.
-    pub(crate) applications: BTreeSet<ApplicationId>,
+    pub(crate) unacknowledged: Table<ContainerId, ()>,
+    /// How many live applications have had containers here.
+    pub(crate) applications: usize,
     pub(crate) last_reply: HeartbeatReply,
     pub(crate) next_reply: HeartbeatReply,
 }
@@ -138,14 +141,13 @@ impl Node {
     }
 
     pub(crate) fn acknowledge(&mut self, id: ContainerId) {
-        if self.unacknowledged.remove(&id) {
+        if self.unacknowledged.remove(&id).is_some() {
             self.next_reply.forget.push(id);
         }
     }
 
     pub(crate) fn end_application(&mut self, id: ApplicationId) {
-        self.applications.remove(&id);
-        self.unacknowledged.retain(|container| container.application() != id);
+        self.unacknowledged.retain(|container, ()| container.application() != id);
         if self.state.is_active() {
             self.next_reply.ended_applications.insert(id);
         }
@@ -196,7 +198,7 @@ impl ResourceManager {
             (Arc::new(info), capacity, health, now);
         // Whatever it missed, it will be told again when it reports it.
         (node.last_reply, node.next_reply) = Default::default();
-        node.unacknowledged.clear();
+        node.unacknowledged = Table::default();
 
         let reported: BTreeSet<ContainerId> = containers.iter().map(|report| report.id).collect();
         // A node that has kept its applications can still start what was granted on it.
@@ -219,7 +221,7 @@ impl ResourceManager {
         for survivor in &survivors {
             self.adopt(now, key, survivor);
         }
-        self.take_reports(now, key, containers);
+        self.take_reports(now, key, containers.into_iter().collect());
         for id in applications {
             self.note_application_on(key, id);
         }
@@ -271,8 +273,9 @@ impl ResourceManager {
     }
 
     pub(crate) fn add_node(&mut self, now: Timestamp, info: &NodeInfo) -> NodeKey {
-        let key = self.nodes.insert(Node {
+        let key = self.nodes.insert_with_key(|key| Node {
             info: Arc::new(info.clone()),
+            seat: self.seats.take(key),
             address: None,
             capacity: Resources::zero(),
             sheds_at: None,
@@ -285,9 +288,9 @@ impl ResourceManager {
             last_heard: now,
             heartbeats: 0,
             takes_grants: false,
-            containers: BTreeMap::new(),
-            unacknowledged: BTreeSet::new(),
-            applications: BTreeSet::new(),
+            containers: Table::default(),
+            unacknowledged: Table::default(),
+            applications: 0,
             last_reply: HeartbeatReply::default(),
             next_reply: HeartbeatReply::default(),
         });
@@ -313,8 +316,7 @@ impl ResourceManager {
     pub(crate) fn note_application_on(&mut self, key: NodeKey, id: ApplicationId) {
         match self.applications.get_mut(&id).filter(|_| self.scheduler.leaf_of(id).is_some()) {
             Some(application) => {
-                application.nodes.insert(key);
-                self.nodes[key].applications.insert(id);
+                application.note_node(&mut self.nodes[key]);
                 self.expect_logs(key, id);
             }
             None => self.nodes[key].end_application(id),
@@ -337,13 +339,27 @@ impl ResourceManager {
             self.abort_containers(now, key, &why, |_, _| true);
         }
         self.update_scheduler_node(key);
-        let view = self.node_view(key);
-        for application in &self.nodes[key].applications {
-            if let Some(application) = self.applications.get_mut(application) {
-                application.updated_nodes.insert(id.clone(), view.clone());
-            }
+        let Node { seat, applications, .. } = self.nodes[key];
+        if applications > 0 {
+            self.announce_node(key, |application| application.nodes.contains(seat));
         }
         self.effects.push(Effect::Event(Event::NodeChanged { node: id, state }));
+    }
+
+    pub(crate) fn announce_node(&mut self, key: NodeKey, is_told: impl Fn(&Application) -> bool) {
+        let view = self.node_view(key);
+        for application in self.applications.values_mut().filter(|own| is_told(own)) {
+            application.updated_nodes.insert(view.info.id.clone(), view.clone());
+        }
+    }
+
+    fn forget_node(&mut self, key: NodeKey) {
+        let Some(node) = self.nodes.remove(key) else { return };
+        self.node_keys.remove(&node.info.id);
+        for application in self.applications.values_mut() {
+            application.forget_node(node.seat);
+        }
+        self.seats.vacate(node.seat);
     }
 
     /// The scheduler has exactly the usable nodes, as they are described here.
@@ -369,8 +385,7 @@ impl ResourceManager {
         why: &str,
         is_lost: impl Fn(ContainerId, Sighting) -> bool,
     ) {
-        let lost =
-            self.nodes[key].containers.iter().filter(|(id, sighting)| is_lost(**id, **sighting));
+        let lost = self.nodes[key].containers.select(|id, sighting| is_lost(*id, *sighting));
         for id in lost.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.end_container(now, id, ContainerExit::new(ExitStatus::ABORTED, why), None);
         }
@@ -409,8 +424,8 @@ impl ResourceManager {
             inactive.len().checked_sub(MAX_INACTIVE_NODES).filter(|excess| *excess > 0)
         {
             inactive.sort_unstable();
-            for node in inactive[..excess].iter().filter_map(|(_, key)| self.nodes.remove(*key)) {
-                self.node_keys.remove(&node.info.id);
+            for (_, key) in &inactive[..excess] {
+                self.forget_node(*key);
             }
         }
     }

@@ -117,18 +117,12 @@ impl ResourceManager {
         self.close_roll_call_for(now, &id);
         let key =
             self.add_node(now, &NodeInfo { id, http_port: 0, rack: "".into(), version: "".into() });
-        let older = self
-            .applications
-            .values()
-            .filter(|own| is_announced && own.record.submitted_at < self.started_at);
-        for application in older
-            .filter(|own| own.record.ending.is_none())
-            .map(|own| own.record.submission.id)
-            .collect::<Vec<_>>()
-        {
-            self.nodes[key].applications.insert(application);
-        }
         self.set_node_state(now, key, NodeState::Lost);
-        self.nodes[key].applications.clear();
+        if is_announced {
+            let started_at = self.started_at;
+            self.announce_node(key, |own| {
+                own.record.submitted_at < started_at && own.record.ending.is_none()
+            });
+        }
     }
 }

@@ -1,20 +1,31 @@
 //! How far an application's nodes have come with aggregating its logs.
 
-use std::collections::BTreeSet;
-
 use creel_model::{ApplicationId, NodeId, Timestamp, UploadStatus};
 use creel_scheduler::NodeKey;
 
 use crate::ResourceManager;
 use crate::application::Application;
+use crate::seats::{NodeSet, Seat};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Uploads {
     /// Nodes that have started its containers, and have not given their last word.
-    awaited: BTreeSet<NodeKey>,
+    awaited: NodeSet,
     /// Those whose latest word is of a failure.
-    failing: BTreeSet<NodeKey>,
+    failing: NodeSet,
     has_begun: bool,
+    /// The same of nodes that have been gone for so long that they are forgotten.
+    awaits_forgotten: bool,
+    has_forgotten_failure: bool,
+}
+
+impl Uploads {
+    pub(crate) fn forget_node(&mut self, seat: Seat) {
+        self.awaits_forgotten |= self.awaited.contains(seat);
+        self.has_forgotten_failure |= self.failing.contains(seat);
+        self.awaited.remove(seat);
+        self.failing.remove(seat);
+    }
 }
 
 impl ResourceManager {
@@ -22,7 +33,7 @@ impl ResourceManager {
         if self.settings.log_status_timeout.is_some()
             && let Some(application) = self.applications.get_mut(&id)
         {
-            application.uploads.awaited.insert(key);
+            application.uploads.awaited.insert(self.nodes[key].seat);
         }
     }
 
@@ -33,29 +44,32 @@ impl ResourceManager {
             else {
                 continue;
             };
-            let Uploads { awaited, failing, has_begun } = &mut application.uploads;
+            let Uploads { awaited, failing, has_begun, .. } = &mut application.uploads;
+            let seat = self.nodes[key].seat;
             *has_begun |= *status != UploadStatus::NotStarted;
             if matches!(status, UploadStatus::Succeeded | UploadStatus::Failed) {
-                awaited.remove(&key);
+                awaited.remove(seat);
             }
             if matches!(status, UploadStatus::Failed | UploadStatus::RunningWithFailure) {
-                failing.insert(key);
+                failing.insert(seat);
             } else {
-                failing.remove(&key);
+                failing.remove(seat);
             }
         }
     }
 
     pub(crate) fn upload_status(&self, now: Timestamp, application: &Application) -> UploadStatus {
         let Some(timeout) = self.settings.log_status_timeout else { return UploadStatus::Disabled };
-        let Uploads { awaited, failing, has_begun } = &application.uploads;
+        let uploads = &application.uploads;
+        let is_waiting = uploads.awaits_forgotten || !uploads.awaited.is_empty();
+        let is_sound = !uploads.has_forgotten_failure && uploads.failing.is_empty();
         let since_end = application.durable_ending().map(|ending| now.since(ending.at));
-        let is_late = !awaited.is_empty() && since_end.is_some_and(|age| age > timeout);
-        let is_settled = is_late || (since_end.is_some() && awaited.is_empty());
-        match (is_settled, failing.is_empty()) {
+        let is_late = is_waiting && since_end.is_some_and(|age| age > timeout);
+        let is_settled = is_late || (since_end.is_some() && !is_waiting);
+        match (is_settled, is_sound) {
             (true, false) => UploadStatus::Failed,
             _ if is_late => UploadStatus::TimedOut,
-            _ if !has_begun => UploadStatus::NotStarted,
+            _ if !uploads.has_begun => UploadStatus::NotStarted,
             (true, true) => UploadStatus::Succeeded,
             (false, true) => UploadStatus::Running,
             (false, false) => UploadStatus::RunningWithFailure,

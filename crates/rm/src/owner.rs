@@ -1,7 +1,11 @@
-//! The one thread that owns the state. Everything else sends it work, so there is no lock.
+//! The one task that owns the state. Everything else sends it work, so there is no lock.
+//!
+//! It shares the runtime's threads with the connections. A thread of its own would cost each call
+//! two trips through the kernel's scheduler, which is more than a heartbeat's own work.
 
 use std::collections::BTreeMap;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +15,8 @@ use creel_rm_core::{
 };
 use creel_store::Lease;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinHandle, spawn_blocking, yield_now};
+use tokio::time::sleep;
 
 use crate::clock::Clock;
 use crate::failure::{Failure, Outcome};
@@ -37,7 +43,7 @@ type Stored = Result<(), String>;
 #[error("the ResourceManager is stopping, or is no longer the active one")]
 pub(crate) struct Stopping;
 
-/// What the thread has spent its time on.
+/// What the owner has spent its time on.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Effort {
     pub(crate) passes: Delays,
@@ -55,7 +61,7 @@ impl Owner {
         self.lease.check().is_ok()
     }
 
-    /// Runs `work` on the owner's thread. It should only copy: encoding is for the caller.
+    /// Runs `work` in the owner's task. It should only copy: encoding is for the caller.
     pub(crate) async fn call<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut ResourceManager, Timestamp) -> T + Send + 'static,
@@ -149,21 +155,21 @@ impl Owner {
 }
 
 #[derive(Debug)]
-pub(crate) struct OwnerThread {
-    /// The thread stops when this is dropped.
+pub(crate) struct OwnerTask {
+    /// The task stops when this is dropped.
     running: oneshot::Sender<()>,
-    thread: std::thread::JoinHandle<()>,
+    task: JoinHandle<()>,
 }
 
-impl OwnerThread {
-    /// Returns only if the lease is lost, or the thread has panicked.
+impl OwnerTask {
+    /// Returns only if the lease is lost, or the task has panicked.
     pub(crate) async fn ended(&mut self) {
         self.running.closed().await;
     }
 
     pub(crate) async fn stop(self) {
         drop(self.running);
-        let _ = tokio::task::spawn_blocking(|| self.thread.join()).await;
+        let _ = self.task.await;
     }
 }
 
@@ -173,7 +179,7 @@ pub(crate) fn start(
     (store, lease): (StateStore, Lease),
     publisher: Option<Inbox>,
     tokens: Arc<Issuer>,
-) -> io::Result<(Owner, OwnerThread)> {
+) -> io::Result<(Owner, OwnerTask)> {
     let (sender, inbox) = mpsc::channel(INBOX_JOBS);
     let owner = Owner { inbox: sender, lease: lease.clone() };
     let writer = Writer::start(store, Arc::clone(&core.scheduler().rules().types), owner.clone())?;
@@ -189,13 +195,12 @@ pub(crate) fn start(
         effort: Effort::default(),
     };
     let (running, stopped) = oneshot::channel();
-    let thread = std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
-        let timers = tokio::runtime::Builder::new_current_thread().enable_time().build();
-        let timers = timers.expect("a runtime with only timers needs nothing that can fail");
-        let State { writer, .. } = timers.block_on(state.serve(inbox, stopped));
-        writer.finish();
-    })?;
-    Ok((owner, OwnerThread { running, thread }))
+    let task = tokio::spawn(async move {
+        let state = state.serve(inbox, stopped).await;
+        // Freeing a large state takes a while too.
+        let _ = spawn_blocking(move || state.finish()).await;
+    });
+    Ok((owner, OwnerTask { running, task }))
 }
 
 struct State {
@@ -218,18 +223,23 @@ impl State {
     ) -> Self {
         let mut jobs = Vec::with_capacity(BATCH_JOBS);
         let mut pass_began = Instant::now();
+        let (mut alarm, mut alarm_at) = (pin!(sleep(Duration::ZERO)), None);
         while self.lease.check().is_ok() {
             self.core.advance(self.clock.now());
             self.carry_out_effects();
             self.effort.passes.record(pass_began.elapsed());
             let now = self.clock.now();
-            let idle = self.core.next_deadline(now).since(now);
+            let deadline = self.core.next_deadline(now);
+            // Most inputs leave the deadline as it was, and setting a timer takes a lock.
+            if alarm_at.replace(deadline) != Some(deadline) || alarm.is_elapsed() {
+                alarm.as_mut().reset((Instant::now() + deadline.since(now)).into());
+            }
             tokio::select! {
                 biased;
                 _ = &mut stopped => return self,
                 _ = inbox.recv_many(&mut jobs, BATCH_JOBS) => {}
-                () = tokio::task::yield_now(), if idle.is_zero() => {}
-                () = tokio::time::sleep(idle) => {}
+                () = yield_now(), if deadline <= now => {}
+                () = &mut alarm => {}
             }
             let woke = Instant::now();
             for job in jobs.drain(..) {
@@ -244,6 +254,10 @@ impl State {
             self.effort.requests += pass_began - woke;
         }
         self
+    }
+
+    fn finish(self) {
+        self.writer.finish();
     }
 
     fn publish(&self, note: Note) {

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, Semaphore};
 use crate::clock::Clock;
 use crate::history::{Inbox, Note, Scribe};
 use crate::links::Links;
-use crate::owner::{self, OwnerThread};
+use crate::owner::{self, OwnerTask};
 use crate::post::Post;
 use crate::storage::{StateStore, Stored};
 use crate::{Daemon, DaemonError, delegation, membership, reading, rpc, tokens};
@@ -42,7 +42,7 @@ impl Ports {
 #[derive(Debug)]
 pub(crate) struct Term {
     pub(crate) daemon: Arc<Daemon>,
-    owner_thread: OwnerThread,
+    owner_task: OwnerTask,
     lease: Lease,
 }
 
@@ -77,7 +77,7 @@ impl Term {
 
         let tokens = Arc::new(tokens::Issuer::new(&settings, stored.keys, started_at));
         let figures = history.as_ref().map(|inbox| Arc::clone(&inbox.figures));
-        let (owner, owner_thread) =
+        let (owner, owner_task) =
             owner::start(core, clock, (store, lease.clone()), history, Arc::clone(&tokens))?;
         let links = Links::new(&settings.web);
         tracing::info!(
@@ -100,7 +100,7 @@ impl Term {
             clock,
             started_at,
         });
-        Ok(Self { daemon, owner_thread, lease })
+        Ok(Self { daemon, owner_task, lease })
     }
 
     /// Until the lease is lost. Dropping the future closes the ports, and their connections.
@@ -117,7 +117,7 @@ impl Term {
             )
         };
         tokio::select! {
-            () = self.owner_thread.ended() => {}
+            () = self.owner_task.ended() => {}
             _ = self.lease.lost() => {}
             _ = ports => {}
             never = membership::keep_up(daemon) => match never {},
@@ -127,6 +127,6 @@ impl Term {
 
     /// Every queued write is committed first, if the lease still allows it.
     pub(crate) async fn wind_up(self) {
-        self.owner_thread.stop().await;
+        self.owner_task.stop().await;
     }
 }

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use creel_model::{ApplicationId, AttemptId, ContainerId, Name, Partition, Resources, Timestamp};
+use creel_model::{ApplicationId, AttemptId, Name, Partition, Resources, Timestamp};
 
 use crate::ask::{AskId, OpenAsk, partition_for};
 use crate::backlog::{ApplicationRank, GroupKey, Turn};
+use crate::containers::Containers;
 use crate::gang::Vigil;
 use crate::ledger::Meter;
 use crate::partition::{Lane, PartitionState};
@@ -58,8 +59,7 @@ pub(crate) struct Application {
     pub(crate) attempt: Option<Attempt>,
     pub(crate) asks: BTreeMap<AskId, OpenAsk>,
     pub(crate) blacklist: BTreeSet<Name>,
-    pub(crate) containers: BTreeMap<ContainerId, Container>,
-    pub(crate) undelivered: BTreeSet<ContainerId>,
+    pub(crate) containers: Containers,
     pub(crate) used: BTreeMap<Partition, Holding>,
     pub(crate) meter: Meter,
     /// The lines in `asks`, counted so that they can be bounded.
@@ -68,10 +68,8 @@ pub(crate) struct Application {
 }
 
 impl Application {
-    /// A master is its attempt's first container.
     pub(crate) fn master(&self) -> Option<&Container> {
-        let first = ContainerId { attempt: self.attempt.as_ref()?.id, number: 0 };
-        self.containers.range(first..).next().map(|(_, held)| held).filter(|held| held.is_master)
+        self.containers.master_of(self.attempt.as_ref()?.id)
     }
 
     pub(crate) fn is_admitted(&self) -> bool {
@@ -141,8 +139,7 @@ impl Scheduler {
             attempt: None,
             asks: BTreeMap::new(),
             blacklist: BTreeSet::new(),
-            containers: BTreeMap::new(),
-            undelivered: BTreeSet::new(),
+            containers: Containers::default(),
             used: BTreeMap::new(),
             meter: Meter::starting(now),
             lines: 0,

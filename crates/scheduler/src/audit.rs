@@ -59,7 +59,7 @@ impl Scheduler {
     fn audit_nodes(&self) -> Result<(), String> {
         let mut used = BTreeMap::<NodeKey, Resources>::new();
         for container in
-            self.applications.values().flat_map(|application| application.containers.values())
+            self.applications.values().flat_map(|application| application.containers.iter())
         {
             ensure(self.nodes.contains_key(container.node), || {
                 format!("{} is on no node", container.id)
@@ -101,7 +101,7 @@ impl Scheduler {
 
     fn audit_application(&self, application: &Application) -> Result<(), String> {
         let mut recount = BTreeMap::<Partition, Holding>::new();
-        for container in application.containers.values() {
+        for container in application.containers.iter() {
             let partition = self.nodes[container.node].spec.partition.clone();
             recount.entry(partition).or_default().add(&Holding::one(&container.size));
         }

@@ -13,7 +13,8 @@ use slotmap::SlotMap;
 
 use crate::ask::AskId;
 use crate::rules::Load;
-use crate::{QueueId, QueueTree};
+use crate::tournament::Tournament;
+use crate::{Queue, QueueId, QueueTree};
 
 slotmap::new_key_type! { pub(crate) struct GroupId; }
 
@@ -68,6 +69,15 @@ pub(crate) enum Wait {
     Access,
 }
 
+impl Wait {
+    fn limiting_queue(&self) -> Option<QueueId> {
+        match self {
+            Self::QueueMaximum(queue, _) | Self::UserLimit(queue, _) => Some(*queue),
+            Self::Room(_) | Self::Gang(_) | Self::Access => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 struct Group {
     key: GroupKey,
@@ -76,16 +86,32 @@ struct Group {
 }
 
 /// The part of one queue that can be served.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 struct Ready {
     rank: QueueRank,
+    /// Among its parent's children.
+    position: usize,
     groups: BTreeSet<(Turn, GroupId)>,
-    children: BTreeSet<(QueueRank, QueueId)>,
+    children: Tournament<(QueueRank, QueueId)>,
 }
 
 impl Ready {
+    fn for_each_queue(tree: &QueueTree) -> Vec<Self> {
+        let empty = |queue: &Queue| Self {
+            rank: QueueRank::default(),
+            position: 0,
+            groups: BTreeSet::new(),
+            children: Tournament::of_size(queue.children.len()),
+        };
+        let mut all: Vec<_> = tree.iter().map(empty).collect();
+        for (position, child) in tree.iter().flat_map(|queue| queue.children.iter().enumerate()) {
+            all[child.0].position = position;
+        }
+        all
+    }
+
     fn is_empty(&self) -> bool {
-        self.groups.is_empty() && self.children.is_empty()
+        self.groups.is_empty() && self.children.least().is_none()
     }
 }
 
@@ -98,6 +124,8 @@ pub(crate) struct Backlog {
     /// How many ready groups there are of each shape.
     ready_shapes: BTreeMap<Resources, usize>,
     parked: BTreeMap<Wait, BTreeSet<GroupId>>,
+    /// By queue: how many groups are parked under its maximum or user limit.
+    limited: Vec<usize>,
     /// Asks that wait alone, because the nodes with room are not the ones that they want.
     misplaced: BTreeMap<Turn, GroupKey>,
 }
@@ -107,9 +135,10 @@ impl Backlog {
         Self {
             groups: SlotMap::with_key(),
             by_key: BTreeMap::new(),
-            ready: vec![Ready::default(); tree.iter().len()],
+            ready: Ready::for_each_queue(tree),
             ready_shapes: BTreeMap::new(),
             parked: BTreeMap::new(),
+            limited: vec![0; tree.iter().len()],
             misplaced: BTreeMap::new(),
         }
     }
@@ -141,7 +170,7 @@ impl Backlog {
     /// The first ask of the first group of the first leaf.
     pub(crate) fn next(&self) -> Option<(GroupId, Turn)> {
         let mut queue = &self.ready[QueueId::ROOT.0];
-        while let Some((_, child)) = queue.children.first() {
+        while let Some((_, child)) = queue.children.least() {
             queue = &self.ready[child.0];
         }
         queue.groups.first().map(|(turn, group)| (*group, *turn))
@@ -155,6 +184,7 @@ impl Backlog {
 
     pub(crate) fn park(&mut self, tree: &QueueTree, id: GroupId, wait: Wait) {
         self.edit(tree, id, |group| group.parked = Some(wait.clone()));
+        self.count_limited(&wait, |count| count + 1);
         self.parked.entry(wait).or_default().insert(id);
     }
 
@@ -176,9 +206,21 @@ impl Backlog {
         !self.parked.is_empty() || !self.misplaced.is_empty()
     }
 
+    /// Spares most grants and releases a search for whom to wake.
+    pub(crate) fn is_limited_by(&self, queue: QueueId) -> bool {
+        self.limited[queue.0] > 0
+    }
+
     pub(crate) fn wake(&mut self, tree: &QueueTree, wait: &Wait) {
         for id in self.parked.remove(wait).unwrap_or_default() {
+            self.count_limited(wait, |count| count - 1);
             self.edit(tree, id, |group| group.parked = None);
+        }
+    }
+
+    fn count_limited(&mut self, wait: &Wait, change: impl FnOnce(usize) -> usize) {
+        if let Some(queue) = wait.limiting_queue() {
+            self.limited[queue.0] = change(self.limited[queue.0]);
         }
     }
 
@@ -197,16 +239,9 @@ impl Backlog {
         }
     }
 
-    pub(crate) fn set_rank(&mut self, tree: &QueueTree, queue: QueueId, rank: QueueRank) {
-        let old = std::mem::replace(&mut self.ready[queue.0].rank, rank);
-        if let Some(parent) = tree[queue].parent
-            && old != rank
-            && !self.ready[queue.0].is_empty()
-        {
-            let siblings = &mut self.ready[parent.0].children;
-            siblings.remove(&(old, queue));
-            siblings.insert((rank, queue));
-        }
+    pub(crate) fn set_rank(&mut self, queue: &Queue, rank: QueueRank) {
+        self.ready[queue.id.0].rank = rank;
+        self.relist(queue);
     }
 
     /// Changes a group, and brings every index into line with the change.
@@ -227,7 +262,7 @@ impl Backlog {
         }
         if before.is_some() != after.is_some() {
             count_shape(&mut self.ready_shapes, &group.key.shape, after.is_some());
-            self.relist(tree, leaf);
+            tree.lineage(leaf).for_each(|queue| self.relist(queue));
         }
         if self.groups[id].members.is_empty() {
             self.discard(id);
@@ -235,25 +270,19 @@ impl Backlog {
     }
 
     /// A queue is listed in its parent exactly while something below it is ready.
-    fn relist(&mut self, tree: &QueueTree, leaf: QueueId) {
-        for queue in tree.lineage(leaf) {
-            let Some(parent) = queue.parent else { break };
-            let own = &self.ready[queue.id.0];
-            let (entry, is_empty) = ((own.rank, queue.id), own.is_empty());
-            let siblings = &mut self.ready[parent.0].children;
-            let changed = if is_empty { siblings.remove(&entry) } else { siblings.insert(entry) };
-            if !changed {
-                break;
-            }
-        }
+    fn relist(&mut self, queue: &Queue) {
+        let Some(parent) = queue.parent else { return };
+        let own = &self.ready[queue.id.0];
+        let (position, entry) = (own.position, (!own.is_empty()).then_some((own.rank, queue.id)));
+        self.ready[parent.0].children.set(position, entry);
     }
 
     fn discard(&mut self, id: GroupId) {
         let Some(group) = self.groups.remove(id) else { return };
         self.by_key.remove(&group.key);
-        if let Some(Entry::Occupied(mut sleepers)) =
-            group.parked.map(|wait| self.parked.entry(wait))
-        {
+        let Some(wait) = group.parked else { return };
+        self.count_limited(&wait, |count| count - 1);
+        if let Entry::Occupied(mut sleepers) = self.parked.entry(wait) {
             sleepers.get_mut().remove(&id);
             if sleepers.get().is_empty() {
                 sleepers.remove();

@@ -8,7 +8,7 @@ use creel_model::{ContainerId, Name, Partition, Resources};
 use crate::backlog::{Turn, Wait};
 use crate::partition::{Lane, PartitionState};
 use crate::reservation::Reservation;
-use crate::room::Slot;
+use crate::room::{RackSlot, Slot};
 use crate::usage::{Change, Holding};
 use crate::{HoldId, QueueTree, Scheduler, Sharing, admission};
 
@@ -40,7 +40,7 @@ pub(crate) struct Node {
     /// Their sum.
     pub(crate) held: Resources,
     pub(crate) slot: Slot,
-    rack_slot: Slot,
+    rack_slot: RackSlot,
 }
 
 impl Node {
@@ -78,8 +78,7 @@ impl Scheduler {
             partition.hosts.entry(spec.host.clone()).or_default().insert(key);
         }
         let slot = partition.room.insert(key, &spec.capacity);
-        let rack_slot =
-            partition.racks.entry(spec.rack.clone()).or_default().insert(key, &spec.capacity);
+        let rack_slot = partition.racks.insert(&spec.rack, key, &spec.capacity);
         let (used, masters) = (Resources::zero(), Resources::zero());
         self.nodes.insert(
             key,
@@ -108,9 +107,7 @@ impl Scheduler {
         partition.division.total = partition.division.total.minus(&spec.capacity);
         partition.is_stale = true;
         partition.room.remove(slot);
-        if let Some(rack) = partition.racks.get_mut(&spec.rack) {
-            rack.remove(rack_slot);
-        }
+        partition.racks.remove(rack_slot);
         if spec.is_draining {
             return;
         }
@@ -201,7 +198,8 @@ impl Scheduler {
         }
         self.admission = admission::Admission::new(&self.tree);
         let ids: Vec<_> = self.applications.keys().copied().collect();
-        for application in self.applications.values_mut() {
+        for id in &ids {
+            let Some(application) = self.applications.get_mut(id) else { continue };
             let leaf = self.tree.find(&old_tree[application.leaf].path);
             application.leaf = leaf.expect("a queue with applications is never removed").id;
         }
@@ -219,9 +217,7 @@ impl Scheduler {
         let node = &self.nodes[key];
         let Some(partition) = self.partitions.get_mut(&node.spec.partition) else { return };
         let room = node.room();
-        if let Some(rack) = partition.racks.get_mut(&node.spec.rack) {
-            rack.set(node.rack_slot, room.clone());
-        }
+        partition.racks.set(node.rack_slot, room.clone());
         partition.room.set(node.slot, room);
     }
 

@@ -15,6 +15,7 @@ pub struct Container {
     pub is_master: bool,
     pub granted_at: Timestamp,
     pub(crate) names_no_label: bool,
+    pub(crate) is_delivered: bool,
     ask: AskId,
 }
 
@@ -89,14 +90,11 @@ impl Meter {
 
 impl Scheduler {
     pub fn container(&self, id: ContainerId) -> Option<&Container> {
-        self.applications.get(&id.application())?.containers.get(&id)
+        self.applications.get(&id.application())?.containers.get(id)
     }
 
     pub fn containers(&self, id: ApplicationId) -> impl Iterator<Item = &Container> {
-        self.applications
-            .get(&id)
-            .into_iter()
-            .flat_map(|application| application.containers.values())
+        self.applications.get(&id).into_iter().flat_map(|application| application.containers.iter())
     }
 
     pub(crate) fn grant(
@@ -116,6 +114,7 @@ impl Scheduler {
             is_master: ask.is_master,
             granted_at: now,
             names_no_label: ask.partition.is_default(),
+            is_delivered: false,
             ask: ask_id,
         };
         // A grant changes an ask's standing in the backlogs only if it is the last, or if it uses
@@ -132,9 +131,7 @@ impl Scheduler {
         self.publish_room(key);
 
         let grant = Grant { container: container.id, node: key, is_master: container.is_master };
-        let application = self.applications.get_mut(&id)?;
-        application.undelivered.insert(container.id);
-        application.containers.insert(container.id, container);
+        self.applications.get_mut(&id)?.containers.insert(container);
         Some(grant)
     }
 
@@ -163,9 +160,10 @@ impl Scheduler {
             is_master,
             granted_at: granted_at.min(now),
             names_no_label,
+            is_delivered: true,
             ask,
         };
-        application.containers.insert(id, container.clone());
+        application.containers.insert(container.clone());
         self.account(now, &container, Change::Add);
         self.publish_room(node);
     }
@@ -173,9 +171,7 @@ impl Scheduler {
     /// Hands over the containers that were granted since the last call.
     pub fn deliver(&mut self, id: ApplicationId) -> Vec<Container> {
         let Some(application) = self.applications.get_mut(&id) else { return Vec::new() };
-        let ids = std::mem::take(&mut application.undelivered);
-        let containers: Vec<Container> =
-            ids.iter().filter_map(|id| application.containers.get(id)).cloned().collect();
+        let containers = application.containers.deliver();
         for of_one_ask in containers.chunk_by(|left, right| left.ask == right.ask) {
             application.edit_ask(of_one_ask[0].ask, |ask| ask.undelivered = 0);
         }
@@ -190,9 +186,11 @@ impl Scheduler {
     /// Ends a container, for whatever reason, and frees its room.
     pub fn release(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
         let mut released = self.release_one(now, id)?;
-        let application = &self.applications[&id.application()];
-        if application.is_gang && !released.was_delivered {
-            let undelivered = application.undelivered.iter().map(|id| &application.containers[id]);
+        if !released.was_delivered
+            && let application = &self.applications[&id.application()]
+            && application.is_gang
+        {
+            let undelivered = application.containers.undelivered();
             released.companions =
                 undelivered.filter(|other| other.ask == released.container.ask).cloned().collect();
         }
@@ -204,8 +202,8 @@ impl Scheduler {
 
     fn release_one(&mut self, now: Timestamp, id: ContainerId) -> Option<Released> {
         let application = self.applications.get_mut(&id.application())?;
-        let container = application.containers.remove(&id)?;
-        let was_delivered = !application.undelivered.remove(&id);
+        let container = application.containers.remove(id)?;
+        let was_delivered = container.is_delivered;
         self.account(now, &container, Change::Remove);
         let node = &self.nodes[container.node];
         if node.reservation.is_some() || !node.holds.is_empty() {
@@ -259,9 +257,13 @@ impl Scheduler {
     ) {
         let Some(application) = self.applications.get_mut(&id) else { return };
         let tree = &*self.tree;
+        // In a fair leaf, what an application holds decides its turn.
         let old_rank = application.rank(tree);
         self.gangs.may_fit = true;
-        let held = application.used.entry(name.clone()).or_default();
+        let held = match application.used.get_mut(name) {
+            Some(held) => held,
+            None => application.used.entry(name.clone()).or_default(),
+        };
         held.change(change, by);
         if held.containers == 0 {
             application.used.remove(name);
@@ -270,7 +272,6 @@ impl Scheduler {
             partition.charge(tree, &self.rules, application.leaf, &application.user, change, by);
         }
 
-        // In a fair leaf, what an application holds decides its turn.
         let rank = application.rank(tree);
         if rank == old_rank || !application.is_admitted() {
             return;

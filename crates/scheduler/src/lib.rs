@@ -10,6 +10,7 @@ mod ask;
 mod audit;
 mod backlog;
 mod cluster;
+mod containers;
 mod entitlement;
 mod figures;
 mod fit;
@@ -28,12 +29,13 @@ mod report;
 mod reservation;
 mod room;
 mod rules;
+mod tournament;
 mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use creel_model::{ApplicationId, Partition, Timestamp};
+use creel_model::{ApplicationId, Partition, Table, Timestamp};
 use slotmap::SecondaryMap;
 
 pub use admission::Refusal;
@@ -70,7 +72,7 @@ pub struct Scheduler {
     /// The default one, those of the labels, and those that only the queues' keys name.
     partitions: BTreeMap<Partition, partition::PartitionState>,
     nodes: SecondaryMap<NodeKey, cluster::Node>,
-    applications: BTreeMap<ApplicationId, application::Application>,
+    applications: Table<ApplicationId, application::Application>,
     admission: admission::Admission,
     holds: BTreeMap<HoldId, Hold>,
     last_hold: u64,
@@ -89,7 +91,7 @@ impl Scheduler {
             labels: BTreeMap::new(),
             partitions: BTreeMap::new(),
             nodes: SecondaryMap::new(),
-            applications: BTreeMap::new(),
+            applications: Table::default(),
             admission: admission::Admission::new(&tree),
             holds: BTreeMap::new(),
             last_hold: 0,

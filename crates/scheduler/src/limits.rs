@@ -55,25 +55,36 @@ impl Limits<'_> {
         weight: Ratio,
     ) -> Resources {
         let minimum = &self.rules.minimum;
-        let entitlement = &self.entitlements[leaf.id.0];
-        let guarantee = entitlement.guaranteed.at_least(minimum);
-        let current = if self.load(used) < self.load(&guarantee) {
-            guarantee.clone()
-        } else {
-            used.plus(minimum)
-        };
+        let guarantee = self.entitlements[leaf.id.0].guaranteed.at_least(minimum);
+        let current =
+            if self.load(used) < self.load(&guarantee) { guarantee } else { used.plus(minimum) };
 
         let weight = if weight.is_zero() { Ratio::ONE } else { weight };
-        let even_split = scale_up(&shared.plus(minimum), Ratio::ONE.part_of(weight));
+        let even_split = scale_up(&shared.plus(minimum), weight.inverse());
         let promised = scale_up(&current, leaf.policy.minimum_user_share);
-        let cap = match leaf.policy.user_factor {
+        let cap = self.user_cap(leaf);
+        let share = std::cmp::max_by_key(even_split, promised, |amount| self.load(amount));
+        std::cmp::min_by_key(share, cap, |amount| self.load(amount)).rounded_up_to(minimum)
+    }
+
+    /// What the user limit factor allows a user of weight one.
+    fn user_cap(&self, leaf: &Queue) -> Resources {
+        let entitlement = &self.entitlements[leaf.id.0];
+        match leaf.policy.user_factor {
             Some(factor) if !entitlement.guaranteed_load.is_zero() => {
+                let guarantee = entitlement.guaranteed.at_least(&self.rules.minimum);
                 guarantee.map(|amount| factor.of_rounded_down(amount))
             }
             _ => entitlement.maximum.clone(),
-        };
-        let share = std::cmp::max_by_key(even_split, promised, |amount| self.load(amount));
-        std::cmp::min_by_key(share, cap, |amount| self.load(amount)).rounded_up_to(minimum)
+        }
+    }
+
+    /// Spares most grants the formula. By default a user is promised all that the leaf uses, and
+    /// then only the cap can bind.
+    fn is_plainly_within_limit(&self, leaf: &Queue, name: &str) -> bool {
+        leaf.policy.minimum_user_share == Ratio::ONE
+            && leaf.user_weights.is_empty()
+            && self.used_by(leaf.id, name).fits_in(&self.user_cap(leaf))
     }
 
     /// The weight applies after the cap, so it lifts the cap too.
@@ -100,6 +111,12 @@ impl Limits<'_> {
     }
 
     pub(crate) fn user_excess(&self, leaf: &Queue, name: &str) -> Option<Reason> {
+        if self.is_plainly_within_limit(leaf, name) {
+            debug_assert!(
+                self.is_within(&self.used_by(leaf.id, name), &self.user_limit(leaf, name))
+            );
+            return None;
+        }
         let (used, limit) = (self.used_by(leaf.id, name), self.user_limit(leaf, name));
         (!self.is_within(&used, &limit)).then_some(Reason::UserLimit { used, limit })
     }

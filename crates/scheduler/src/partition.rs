@@ -10,7 +10,7 @@ use crate::backlog::{Backlog, QueueRank, Wait};
 use crate::entitlement::Division;
 use crate::limits::Limits;
 use crate::precedence::{Precedence, Scope};
-use crate::room::RoomIndex;
+use crate::room::{Racks, RoomIndex};
 use crate::rules::Load;
 use crate::usage::{Change, Holding, QueueUsage};
 use crate::{Entitlement, NodeKey, Ordering, Queue, QueueId, QueueTree, Rules, Shares, Sharing};
@@ -32,7 +32,7 @@ pub(crate) struct PartitionState {
     /// How many nodes there are of each capacity. This and `hosts` leave out nodes that drain.
     pub(crate) node_sizes: BTreeMap<Resources, u64>,
     pub(crate) hosts: BTreeMap<Name, BTreeSet<NodeKey>>,
-    pub(crate) racks: BTreeMap<Name, RoomIndex>,
+    pub(crate) racks: Racks,
     pub(crate) room: RoomIndex,
     pub(crate) reserved_nodes: BTreeSet<NodeKey>,
     /// How many of those reservations have not been slow to fill.
@@ -56,7 +56,7 @@ impl PartitionState {
             overdrawn: Resources::zero(),
             node_sizes: BTreeMap::new(),
             hosts: BTreeMap::new(),
-            racks: BTreeMap::new(),
+            racks: Racks::default(),
             room: RoomIndex::default(),
             reserved_nodes: BTreeSet::new(),
             prompt_reservations: 0,
@@ -173,13 +173,13 @@ impl PartitionState {
         if queue.parent.is_some() {
             let rank = self.rank(tree, rules, queue);
             for backlog in self.backlogs_mut() {
-                backlog.set_rank(tree, queue.id, rank);
+                backlog.set_rank(queue, rank);
             }
         }
     }
 
     fn wake_below_maximum(&mut self, tree: &QueueTree, rules: &Rules, queue: QueueId) {
-        if !self.backlogs_mut().any(|backlog| backlog.has_sleepers()) {
+        if !self.backlogs_mut().any(|backlog| backlog.is_limited_by(queue)) {
             return;
         }
         let room = self.limits(tree, rules).below_maximum(queue);
@@ -198,11 +198,11 @@ impl PartitionState {
 
     /// The user limit moves with every grant, release and change of active users in the leaf.
     pub(crate) fn wake_users(&mut self, tree: &QueueTree, rules: &Rules, leaf: QueueId) {
-        if !self.own.has_sleepers() {
-            return;
-        }
         if !self.precedence.is_empty() {
             tree.lineage(leaf).for_each(|queue| self.own.wake(tree, &Wait::Gang(queue.id)));
+        }
+        if !self.own.is_limited_by(leaf) {
+            return;
         }
         let limits = self.limits(tree, rules);
         let mut base_limit = None;

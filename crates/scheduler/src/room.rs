@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use creel_model::{ResourceIndex, Resources};
+use creel_model::{Name, ResourceIndex, Resources};
 
 use crate::NodeKey;
 
@@ -89,11 +89,46 @@ impl RoomIndex {
         shape: &Resources,
         accepts: impl Fn(NodeKey) -> bool,
     ) -> Option<NodeKey> {
-        let wants_devices = shape.iter().any(|(index, _)| index.is_custom());
-        let order = if wants_devices { Order::FewestDevices } else { Order::Roomiest };
+        let order = if shape.has_custom() { Order::FewestDevices } else { Order::Roomiest };
         self.search_in(order, shape, |node| {
             if accepts(node) { ControlFlow::Break(node) } else { ControlFlow::Continue(()) }
         })
+    }
+}
+
+/// A node's position among the racks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RackSlot {
+    rack: usize,
+    slot: Slot,
+}
+
+/// The free room of each rack's nodes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Racks {
+    numbers: BTreeMap<Name, usize>,
+    rooms: Vec<RoomIndex>,
+}
+
+impl Racks {
+    pub(crate) fn insert(&mut self, name: &Name, node: NodeKey, capacity: &Resources) -> RackSlot {
+        let rack = *self.numbers.entry(name.clone()).or_insert_with(|| {
+            self.rooms.push(RoomIndex::default());
+            self.rooms.len() - 1
+        });
+        RackSlot { rack, slot: self.rooms[rack].insert(node, capacity) }
+    }
+
+    pub(crate) fn remove(&mut self, RackSlot { rack, slot }: RackSlot) {
+        self.rooms[rack].remove(slot);
+    }
+
+    pub(crate) fn set(&mut self, RackSlot { rack, slot }: RackSlot, room: Resources) {
+        self.rooms[rack].set(slot, room);
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&RoomIndex> {
+        self.numbers.get(name).map(|rack| &self.rooms[*rack])
     }
 }
 
@@ -134,16 +169,25 @@ impl Pool {
 
     fn set(&mut self, leaf: usize, room: Resources) {
         let mut index = self.nodes.len() + leaf;
-        let devices = self.device.map(|device| room.get(device)).filter(|free| *free > 0);
-        (self.most[index], self.fewest[index]) = (room, devices.unwrap_or(u64::MAX));
+        if let Some(device) = self.device {
+            self.set_devices(index, room.get(device));
+        }
+        self.most[index] = room;
         while index > 1 {
+            let most = self.most[index].at_least(&self.most[index ^ 1]);
             index /= 2;
-            let most = self.most[2 * index].at_least(&self.most[2 * index + 1]);
-            let fewest = self.fewest[2 * index].min(self.fewest[2 * index + 1]);
-            if most == self.most[index] && fewest == self.fewest[index] {
+            if most == self.most[index] {
                 break;
             }
-            (self.most[index], self.fewest[index]) = (most, fewest);
+            self.most[index] = most;
+        }
+    }
+
+    fn set_devices(&mut self, mut index: usize, free: u64) {
+        self.fewest[index] = if free > 0 { free } else { u64::MAX };
+        while index > 1 {
+            self.fewest[index / 2] = self.fewest[index].min(self.fewest[index ^ 1]);
+            index /= 2;
         }
     }
 

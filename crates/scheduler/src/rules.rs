@@ -24,10 +24,15 @@ impl Load {
 
     /// Resources that the whole lacks are left out.
     pub(crate) fn of(amount: &Resources, whole: &Resources) -> Self {
-        let shares = amount.iter().filter_map(|(index, part)| {
-            (u128::from(part) << Self::FRACTION_BITS).checked_div(whole.get(index).into())
+        // Products find the largest, so that only one division is needed.
+        let (mut largest_part, mut its_whole) = (0, 1);
+        amount.for_each_pair(whole, |part, whole| {
+            let (part, whole) = (u128::from(part), u128::from(whole));
+            if whole > 0 && part * its_whole > largest_part * whole {
+                (largest_part, its_whole) = (part, whole);
+            }
         });
-        Self(shares.max().map_or(0, |share| u64::try_from(share).unwrap_or(u64::MAX)))
+        Self(u64::try_from((largest_part << Self::FRACTION_BITS) / its_whole).unwrap_or(u64::MAX))
     }
 
     pub(crate) fn is_zero(self) -> bool {
@@ -66,7 +71,10 @@ impl Calculator {
     }
 
     pub(crate) fn load(self, amount: &Resources, whole: &Resources) -> Load {
-        Load::of(&self.counted(amount), whole)
+        match self {
+            Self::Memory => Load::of(&self.counted(amount), whole),
+            Self::Dominant => Load::of(amount, whole),
+        }
     }
 }
 

@@ -11,11 +11,12 @@ pub(crate) enum Change {
 }
 
 impl Change {
+    #[inline]
     pub(crate) fn apply(self, total: &mut Resources, amount: &Resources) {
-        *total = match self {
-            Self::Add => total.plus(amount),
-            Self::Remove => total.minus(amount),
-        };
+        match self {
+            Self::Add => total.add(amount),
+            Self::Remove => total.subtract(amount),
+        }
     }
 
     pub(crate) fn count(self, total: &mut u64, number: u64) {
@@ -107,7 +108,10 @@ impl QueueUsage {
 
     /// A user who holds and wants nothing is not remembered.
     fn update_user<T>(&mut self, user: &Name, update: impl FnOnce(&mut UserUsage) -> T) -> T {
-        let usage = self.users.entry(user.clone()).or_default();
+        let usage = match self.users.get_mut(user) {
+            Some(known) => known,
+            None => self.users.entry(user.clone()).or_default(),
+        };
         let outcome = update(usage);
         if usage.asks == 0 && usage.used.is_zero() && usage.masters.is_zero() {
             self.users.remove(user);

@@ -153,7 +153,7 @@ impl World {
             response_id,
             health,
             utilization: Utilization::default(),
-            containers: containers.clone(),
+            containers: containers.iter().cloned().collect(),
         };
         match manager.core.heartbeat(self.now, beat.clone()) {
             _ if is_reply_lost => {}

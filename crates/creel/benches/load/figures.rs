@@ -2,21 +2,20 @@
 
 #![expect(clippy::cast_precision_loss, reason = "counts become rates")]
 
-use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Write};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use creel_model::ContainerId;
+use creel_model::{ContainerId, Table};
 
-use crate::Fleet;
+use crate::fleet::Fleet;
 use crate::plan::HEARTBEAT;
+use crate::say;
 
 #[derive(Default)]
 pub(crate) struct Tally {
     /// Those that their node has reported as ended, and their master has not heard of yet.
-    pub(crate) ended: BTreeSet<ContainerId>,
+    pub(crate) ended: Table<ContainerId, ()>,
     running: usize,
     /// The rest start again with each measurement.
     pub(crate) heartbeats: usize,
@@ -32,6 +31,11 @@ impl Tally {
         self.completed += completed;
         self.running = self.running + granted - completed;
     }
+}
+
+pub(crate) fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort_unstable();
+    times[times.len() / 2]
 }
 
 fn cpu_seconds(pid: u32) -> f64 {
@@ -90,6 +94,6 @@ impl Meter {
             ),
             format!("{} MiB, peak {}", mebibytes(pid, "VmRSS"), mebibytes(pid, "VmHWM")),
         ];
-        writeln!(io::stdout(), "{}", figures.join("; ")).unwrap();
+        say(&figures.join("; "));
     }
 }

@@ -1,97 +1,70 @@
-//! Made-up nodes and masters drive a real ResourceManager over RPC, and check every grant.
-//! `docs/performance.md` has the method.
+//! What Creel can bear, and what its work costs. `docs/performance.md` has the method.
 
 #![cfg(test)]
 #![expect(dead_code, reason = "it uses only a part of the tests' harness")]
 
+mod chart;
 mod figures;
+mod fleet;
 #[path = "../../tests/binary/hadoop.rs"]
 mod hadoop;
+mod launch;
 mod master;
 mod node;
 mod plan;
+mod preemption;
+mod scheduler;
 #[path = "../../tests/binary/site.rs"]
 mod site;
+mod sizes;
 
-use std::cell::RefCell;
-use std::rc::Rc;
-use std::time::Duration;
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use clap::Parser;
-use creel_token::KeyRing;
-use futures_util::{StreamExt, stream};
+use clap::{Parser, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-use tokio::task::JoinSet;
-use tokio::time::sleep;
 
-use figures::{Meter, Tally};
-use node::Node;
-use plan::{Options, Plan};
-use site::Site;
+use plan::{Changes, Plan};
 
-/// Nodes share connections, since one process could not open one for each.
-const NODES_PER_CONNECTION: usize = 50;
-const SUBMISSIONS_AT_ONCE: usize = 32;
-const REPORT_INTERVAL: Duration = Duration::from_mins(1);
-
-/// What the nodes and the masters share. All run on one thread.
-struct Fleet {
-    plan: Plan,
-    nodes: Vec<RefCell<Node>>,
-    /// As the ResourceManager gave them to the nodes.
-    keys: RefCell<KeyRing>,
-    tally: RefCell<Tally>,
+#[derive(Debug, Parser)]
+struct Options {
+    /// All of them, if none is named
+    workloads: Vec<Workload>,
+    /// Drive Hadoop's ResourceManager instead, in churn and hold
+    #[arg(long)]
+    hadoop: bool,
+    #[command(flatten)]
+    changes: Changes,
+    /// Seconds before the measuring starts
+    #[arg(long, default_value_t = 20)]
+    warmup: u64,
+    /// Seconds to measure for, with a line for each minute
+    #[arg(long, default_value_t = 20)]
+    seconds: u64,
+    /// Draw the scheduler's costs into this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    /// Cargo passes it
+    #[arg(long, hide = true)]
+    bench: bool,
 }
 
-/// A process that this one starts stays where this one then was.
-fn move_to(core: usize) {
-    let mut only = CpuSet::new();
-    only.set(core);
-    sched_setaffinity(None, &only).unwrap();
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Workload {
+    /// 2,000 nodes, and 200 applications whose containers end after one heartbeat
+    Churn,
+    /// 20,000 nodes, and 10,000 applications with a million containers that last 100 s on average
+    Hold,
+    /// The scheduler alone, as nodes, queues and waiting applications grow tenfold
+    Scheduler,
+    /// Planning room for a gang of 512 GPUs on 1,000 full nodes
+    Preemption,
+    /// `creel run` of 4,000 commands on one real node, beside xargs
+    Launch,
 }
 
-/// The ResourceManager gets the first core, and the driver the last.
-async fn start_manager(options: &Options, plan: &Plan) -> Site {
-    let allowed = sched_getaffinity(None).unwrap();
-    let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect();
-    let mut site = plan.configure();
-    let mut command = site.daemon("resourcemanager");
-    if options.hadoop {
-        command = hadoop::java(&site.path(""), "yarn.server.resourcemanager.ResourceManager");
-        command.env("JAVA_TOOL_OPTIONS", "-XX:+UseSerialGC -Xmn512m");
-    }
-    move_to(cores[0]);
-    site.start(command);
-    move_to(cores[cores.len() - 1]);
-    site.await_manager().await;
-    site
-}
-
-async fn start_fleet(site: &Site, fleet: &Rc<Fleet>) -> JoinSet<()> {
-    let (mut tasks, all) = (JoinSet::new(), (0..fleet.plan.nodes).collect::<Vec<_>>());
-    for group in all.chunks(NODES_PER_CONNECTION) {
-        let client = node::register(site, fleet, group).await;
-        tasks.spawn_local(node::beat(client, Rc::clone(fleet), group.to_vec()));
-    }
-    let register = |index| master::register(site, &fleet.plan, index);
-    let masters =
-        stream::iter(0..fleet.plan.applications).map(register).buffered(SUBMISSIONS_AT_ONCE);
-    for (index, master) in masters.collect::<Vec<_>>().await.into_iter().enumerate() {
-        tasks.spawn_local(master::poll(master, Rc::clone(fleet), index));
-    }
-    tasks
-}
-
-async fn measure(options: &Options, site: &Site, fleet: &Fleet) {
-    sleep(Duration::from_secs(options.warmup)).await;
-    let mut left = Duration::from_secs(options.seconds);
-    while !left.is_zero() {
-        let (meter, span) = (Meter::start(&site.daemons[0], fleet), left.min(REPORT_INTERVAL));
-        sleep(span).await;
-        meter.report(fleet);
-        left -= span;
-    }
+fn say(line: &str) {
+    writeln!(io::stdout(), "{line}").unwrap();
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -99,20 +72,19 @@ async fn main() {
     let options = Options::parse();
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
-    let plan = options.plan();
-    let site = start_manager(&options, &plan).await;
-    let fleet = Rc::new(Fleet {
-        nodes: (0..plan.nodes).map(Node::new).map(RefCell::new).collect(),
-        keys: RefCell::default(),
-        tally: RefCell::default(),
-        plan,
-    });
-    let run = async {
-        let mut tasks = start_fleet(&site, &fleet).await;
-        tokio::select! {
-            () = measure(&options, &site, &fleet) => {}
-            failed = tasks.join_next() => panic!("a check failed: {failed:?}"),
-        }
+    let workloads = match &options.workloads[..] {
+        [] if options.hadoop => &[Workload::Churn, Workload::Hold],
+        [] => Workload::value_variants(),
+        named => named,
     };
-    tokio::task::LocalSet::new().run_until(run).await;
+    for workload in workloads {
+        say(&format!("{workload:?}"));
+        match workload {
+            Workload::Churn => fleet::run(&options, Plan::CHURN.with(&options.changes)).await,
+            Workload::Hold => fleet::run(&options, Plan::HOLD.with(&options.changes)).await,
+            Workload::Scheduler => sizes::run(options.chart.as_deref()),
+            Workload::Preemption => preemption::run(),
+            Workload::Launch => launch::run().await,
+        }
+    }
 }

@@ -7,9 +7,10 @@ use creel_proto::{self as proto, ContainerTokenIdentifier};
 use fastrand::Rng;
 use tokio::time::{Instant, sleep_until};
 
+use crate::fleet::Fleet;
+use crate::node;
 use crate::plan::Plan;
 use crate::site::{Master, Site, size};
-use crate::{Fleet, node};
 
 pub(crate) async fn register(site: &Site, plan: &Plan, index: usize) -> Master {
     let queue = Some(plan.queue_of(index));
@@ -45,14 +46,14 @@ impl Checker {
                 );
             }
             let heartbeats = self.random.u32(1..=self.fleet.plan.most_heartbeats);
-            self.fleet.nodes[index].borrow_mut().start(id.into(), self.size.clone(), heartbeats);
+            self.fleet.nodes[index].borrow_mut().start(id.into(), &self.size, heartbeats);
         }
     }
 
     fn end(&self, completed: &[proto::ContainerStatus]) {
         for status in completed {
             let id = ContainerId::try_from(status.container_id.unwrap()).unwrap();
-            let was_reported = self.fleet.tally.borrow_mut().ended.remove(&id);
+            let was_reported = self.fleet.tally.borrow_mut().ended.remove(&id).is_some();
             assert!(was_reported && status.exit_status() == 0, "no node reported {status:?}");
         }
     }

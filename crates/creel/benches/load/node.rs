@@ -3,26 +3,66 @@
 use std::rc::Rc;
 
 use creel_ipc::{Client, Identity};
-use creel_model::ContainerId;
-use creel_proto::{self as proto, ContainerState, NodeAction};
+use creel_model::{ExitStatus, MEMORY, VCORES};
+use creel_proto::{self as proto, ContainerState, Encoded, NodeAction, Verbatim};
 use creel_token::{Algorithm, Key};
+use prost::Message;
 use tokio::time::{Instant, sleep_until};
 
-use crate::Fleet;
+use crate::fleet::Fleet;
 use crate::plan::{HEARTBEAT, NODE_MB, NODE_VCORES};
 use crate::site::Site;
 
 /// 127.1.0.0. Hadoop looks a node's host up, and an address needs no name server.
 const FIRST_ADDRESS: u32 = 0x7f01_0000;
 
+const NODE_STATUS_FIELD: u32 = 1;
+
+struct Container {
+    id: proto::ContainerId,
+    mb: i64,
+    vcores: i32,
+    /// How many more times it is reported as running.
+    heartbeats_left: u32,
+    status_bytes: usize,
+}
+
 pub(crate) struct Node {
     id: proto::NodeId,
     response_id: i32,
     free_mb: i64,
     free_vcores: i32,
-    statuses: Vec<proto::ContainerStatus>,
-    /// For each status, how many more times it is reported as running.
-    heartbeats_left: Vec<u32>,
+    containers: Vec<Container>,
+    /// Theirs, in the same order. To encode them each time would cost more than the server spends.
+    statuses: Vec<u8>,
+}
+
+impl Container {
+    /// As a field of a node's status. Hadoop's nodes give each amount twice.
+    fn status(&self, state: ContainerState, exit_status: ExitStatus) -> Vec<u8> {
+        let entry = |key: &str, value, units: &str| proto::ResourceInformation {
+            key: key.to_owned(),
+            value: Some(value),
+            units: Some(units.to_owned()),
+        };
+        let status = proto::ContainerStatus {
+            container_id: Some(self.id),
+            state: Some(state.into()),
+            diagnostics: Some(String::new()),
+            exit_status: Some(exit_status.0),
+            capability: Some(proto::Resource {
+                memory: Some(self.mb),
+                virtual_cores: Some(self.vcores),
+                resource_value_map: vec![
+                    entry(MEMORY, self.mb, "Mi"),
+                    entry(VCORES, self.vcores.into(), ""),
+                ],
+            }),
+            creel_exit: None,
+        };
+        proto::NodeStatus { containers_statuses: vec![status], ..Default::default() }
+            .encode_to_vec()
+    }
 }
 
 pub(crate) fn index_of(id: &proto::NodeId) -> usize {
@@ -37,29 +77,32 @@ impl Node {
             response_id: 0,
             free_mb: NODE_MB,
             free_vcores: NODE_VCORES,
+            containers: Vec::new(),
             statuses: Vec::new(),
-            heartbeats_left: Vec::new(),
         }
     }
 
-    pub(crate) fn start(&mut self, id: proto::ContainerId, size: proto::Resource, heartbeats: u32) {
-        self.free_mb -= size.memory();
-        self.free_vcores -= size.virtual_cores();
+    pub(crate) fn start(
+        &mut self,
+        id: proto::ContainerId,
+        size: &proto::Resource,
+        heartbeats: u32,
+    ) {
+        let (mb, vcores) = (size.memory(), size.virtual_cores());
+        self.free_mb -= mb;
+        self.free_vcores -= vcores;
         assert!(self.free_mb >= 0 && self.free_vcores >= 0, "{:?} is over its capacity", self.id);
-        self.heartbeats_left.push(heartbeats);
-        self.statuses.push(proto::ContainerStatus {
-            container_id: Some(id),
-            state: Some(ContainerState::Running.into()),
-            capability: Some(size),
-            ..Default::default()
-        });
+        let container = Container { id, mb, vcores, heartbeats_left: heartbeats, status_bytes: 0 };
+        let status = container.status(ContainerState::Running, ExitStatus::NONE);
+        self.containers.push(Container { status_bytes: status.len(), ..container });
+        self.statuses.extend(status);
     }
 
-    fn status(&self, containers_statuses: Vec<proto::ContainerStatus>) -> proto::NodeStatus {
+    /// Without its containers.
+    fn status(&self) -> proto::NodeStatus {
         proto::NodeStatus {
             node_id: Some(self.id.clone()),
             response_id: Some(self.response_id),
-            containers_statuses,
             node_health_status: Some(proto::NodeHealthStatus {
                 is_node_healthy: Some(true),
                 health_report: Some(String::new()),
@@ -70,25 +113,29 @@ impl Node {
     }
 
     /// Ends the containers whose time is up. Each is reported so once.
-    fn next_status(&mut self, fleet: &Fleet) -> proto::NodeStatus {
-        let mut ended = Vec::new();
-        for index in (0..self.statuses.len()).rev() {
-            if let Some(left) = self.heartbeats_left[index].checked_sub(1) {
-                self.heartbeats_left[index] = left;
-                continue;
+    fn next_status(&mut self, fleet: &Fleet) -> Vec<u8> {
+        let mut status = self.status().encode_to_vec();
+        let (mut from, mut to) = (0, 0);
+        self.containers.retain_mut(|container| {
+            let bytes = from..from + container.status_bytes;
+            from = bytes.end;
+            if let Some(left) = container.heartbeats_left.checked_sub(1) {
+                container.heartbeats_left = left;
+                if bytes.start != to {
+                    self.statuses.copy_within(bytes, to);
+                }
+                to += container.status_bytes;
+                return true;
             }
-            self.heartbeats_left.swap_remove(index);
-            let mut status = self.statuses.swap_remove(index);
-            let size = status.capability.as_ref().unwrap();
-            self.free_mb += size.memory();
-            self.free_vcores += size.virtual_cores();
-            let id = ContainerId::try_from(status.container_id.unwrap()).unwrap();
-            fleet.tally.borrow_mut().ended.insert(id);
-            status.set_state(ContainerState::Complete);
-            ended.push(proto::ContainerStatus { exit_status: Some(0), ..status });
-        }
-        ended.extend_from_slice(&self.statuses);
-        self.status(ended)
+            self.free_mb += container.mb;
+            self.free_vcores += container.vcores;
+            fleet.tally.borrow_mut().ended.insert(container.id.try_into().unwrap(), ());
+            status.extend(container.status(ContainerState::Complete, ExitStatus::SUCCESS));
+            false
+        });
+        self.statuses.truncate(to);
+        status.extend_from_slice(&self.statuses);
+        status
     }
 }
 
@@ -102,7 +149,7 @@ pub(crate) async fn register(site: &Site, fleet: &Fleet, group: &[usize]) -> Con
     let mut client = Client::new(&site.tracker, Identity::User("yarn".to_owned()));
     let mut blank = proto::NodeHeartbeatRequest::default();
     for index in group {
-        let status = fleet.nodes[*index].borrow().status(Vec::new());
+        let status = fleet.nodes[*index].borrow().status();
         let request = proto::RegisterNodeManagerRequest {
             node_id: status.node_id.clone(),
             http_port: Some(2),
@@ -133,8 +180,11 @@ pub(crate) async fn beat(mut connection: Connection, fleet: Rc<Fleet>, group: Ve
         sleep_until(due).await;
         due = (due + gap).max(Instant::now() - HEARTBEAT / 10);
         let node = &fleet.nodes[*index];
-        connection.blank.node_status = Some(node.borrow_mut().next_status(&fleet));
-        let reply = connection.client.call(proto::NodeHeartbeat, &connection.blank).await.unwrap();
+        let (mut request, status) =
+            (Encoded::of(&connection.blank), node.borrow_mut().next_status(&fleet));
+        prost::encoding::bytes::encode(NODE_STATUS_FIELD, &status, &mut request.0);
+        let reply = connection.client.call(Verbatim::<proto::NodeHeartbeat>::default(), &request);
+        let reply: proto::NodeHeartbeatResponse = reply.await.unwrap().read().unwrap();
         assert_eq!(reply.node_action(), NodeAction::Normal, "{reply:?}");
         node.borrow_mut().response_id = reply.response_id();
         fleet.tally.borrow_mut().heartbeats += 1;

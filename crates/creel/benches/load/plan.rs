@@ -1,23 +1,19 @@
-//! The workloads, and the files that the ResourceManager gets for them.
+//! The workloads of a fleet, and the files that the ResourceManager gets for them.
 
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::Args;
 
 use crate::site::Site;
 
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
 pub(crate) const NODE_MB: i64 = 512 * 1024;
 pub(crate) const NODE_VCORES: i32 = 256;
-const LEAVES_PER_PARENT: usize = 50;
+pub(crate) const LEAVES_PER_PARENT: usize = 50;
 
-#[derive(Debug, Parser)]
-pub(crate) struct Options {
-    #[arg(default_value = "churn")]
-    workload: Workload,
-    /// Drive Hadoop's ResourceManager instead
-    #[arg(long)]
-    pub(crate) hadoop: bool,
+// To churn and hold.
+#[derive(Debug, Args)]
+pub(crate) struct Changes {
     #[arg(long)]
     nodes: Option<usize>,
     #[arg(long)]
@@ -27,23 +23,6 @@ pub(crate) struct Options {
     /// How many containers each application keeps
     #[arg(long)]
     containers: Option<i32>,
-    /// Seconds before the measuring starts
-    #[arg(long, default_value_t = 20)]
-    pub(crate) warmup: u64,
-    /// Seconds to measure for, with a line for each minute
-    #[arg(long, default_value_t = 20)]
-    pub(crate) seconds: u64,
-    /// Cargo passes it
-    #[arg(long, hide = true)]
-    bench: bool,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Workload {
-    /// 2,000 nodes, and 200 applications whose containers end after one heartbeat
-    Churn,
-    /// 20,000 nodes, and 10,000 applications with a million containers that last 100 s on average
-    Hold,
 }
 
 #[derive(Debug)]
@@ -57,38 +36,36 @@ pub(crate) struct Plan {
     pub(crate) poll_interval: Duration,
 }
 
-impl Options {
-    pub(crate) fn plan(&self) -> Plan {
-        let usual = match self.workload {
-            Workload::Churn => Plan {
-                nodes: 2000,
-                applications: 200,
-                queues: 100,
-                containers: 1000,
-                most_heartbeats: 1,
-                poll_interval: Duration::from_millis(250),
-            },
-            Workload::Hold => Plan {
-                nodes: 20_000,
-                applications: 10_000,
-                queues: 1000,
-                containers: 100,
-                most_heartbeats: 199,
-                // Spark's, while it asks for nothing.
-                poll_interval: Duration::from_secs(3),
-            },
-        };
-        Plan {
-            nodes: self.nodes.unwrap_or(usual.nodes),
-            applications: self.applications.unwrap_or(usual.applications),
-            queues: self.queues.unwrap_or(usual.queues),
-            containers: self.containers.unwrap_or(usual.containers),
-            ..usual
+impl Plan {
+    pub(crate) const CHURN: Self = Self {
+        nodes: 2000,
+        applications: 200,
+        queues: 100,
+        containers: 1000,
+        most_heartbeats: 1,
+        poll_interval: Duration::from_millis(250),
+    };
+    pub(crate) const HOLD: Self = Self {
+        nodes: 20_000,
+        applications: 10_000,
+        queues: 1000,
+        // One in a hundred is between its end and its successor's grant.
+        containers: 101,
+        most_heartbeats: 199,
+        // Spark's, while it asks for nothing.
+        poll_interval: Duration::from_secs(3),
+    };
+
+    pub(crate) fn with(self, changes: &Changes) -> Self {
+        Self {
+            nodes: changes.nodes.unwrap_or(self.nodes),
+            applications: changes.applications.unwrap_or(self.applications),
+            queues: changes.queues.unwrap_or(self.queues),
+            containers: changes.containers.unwrap_or(self.containers),
+            ..self
         }
     }
-}
 
-impl Plan {
     pub(crate) fn queue_of(&self, application: usize) -> String {
         let leaf = application % self.queues;
         format!("root.p{}.q{leaf}", leaf / LEAVES_PER_PARENT)

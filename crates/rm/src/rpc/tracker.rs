@@ -7,7 +7,7 @@ use creel_model::{NodeId, ResourceTypes, Timestamp, keep_tail};
 use creel_proto::{self as proto, Malformed, NodeAction, required, to_i64};
 use creel_rm_core::{
     ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, NodeInfo, NodeRegistration,
-    ResourceManager, Usage, Utilization,
+    Reports, ResourceManager, Usage, Utilization,
 };
 
 use creel_scheduler::Survivor;
@@ -22,7 +22,7 @@ const MAX_VERSION_BYTES: usize = 256;
 pub(crate) fn service(daemon: &Arc<Daemon>) -> Service<Daemon, ()> {
     Service::new(Arc::clone(daemon), Access::Named(drop))
         .on(proto::RegisterNodeManager, register)
-        .on(proto::NodeHeartbeat, heartbeat)
+        .on(proto::BriefHeartbeat, heartbeat)
         .on(proto::UnRegisterNodeManager, unregister)
         .counted_in(&daemon.traffic, daemon.settings.tracker.port)
 }
@@ -72,8 +72,16 @@ fn notes_of_survivors(
     statuses.iter().filter(|_| daemon.history.is_some()).filter_map(read).collect()
 }
 
-fn read_status(status: &proto::ContainerStatus) -> Result<ContainerReport, Malformed> {
-    Ok(ContainerReport { id: required(status.container_id, "container_id")?, exit: status.exit() })
+fn read_statuses(statuses: Vec<proto::BriefContainerStatus>) -> Result<Reports, Malformed> {
+    let mut reports = Reports { running: Vec::with_capacity(statuses.len()), ended: Vec::new() };
+    for status in statuses {
+        let id = required(status.container_id, "container_id")?;
+        match status.into_exit() {
+            Some(exit) => reports.ended.push((id, exit)),
+            None => reports.running.push(id),
+        }
+    }
+    Ok(reports)
 }
 
 /// Whether the node's word on its label is taken, and if not, why. Both are absent if it said none.
@@ -182,12 +190,12 @@ fn answer_registration(
 async fn heartbeat(
     daemon: Arc<Daemon>,
     (): (),
-    request: proto::NodeHeartbeatRequest,
+    request: proto::BriefRequest,
 ) -> Reply<proto::NodeHeartbeatResponse> {
     let status = request.node_status.ok_or(Malformed::Missing("node_status"))?;
     let beat = Heartbeat {
-        response_id: status.response_id(),
-        containers: status.containers_statuses.iter().map(read_status).collect::<Result<_, _>>()?,
+        response_id: status.response_id,
+        containers: read_statuses(status.containers_statuses)?,
         node: required(status.node_id, "node_id")?,
         health: read_health(status.node_health_status),
         utilization: Utilization {

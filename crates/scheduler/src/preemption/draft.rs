@@ -106,10 +106,13 @@ impl<'a> Draft<'a> {
                 || self.policy.follows_queue_priority
                 || self.user_limits.contains_key(&owner.leaf)
                 || !used.fits_in(&limits.entitlements[owner.leaf.0].guaranteed);
+            if !may_lose {
+                continue;
+            }
             let is_here = |container: &&Container| {
                 scheduler.nodes[container.node].spec.partition == partition.name
             };
-            for container in owner.containers.values().take_while(|_| may_lose).filter(is_here) {
+            for container in owner.containers.iter().filter(is_here) {
                 self.candidates.entry(container.node).or_default().push(Candidate {
                     container,
                     owner,

@@ -208,22 +208,21 @@ impl Stage {
 
     fn heartbeat(&mut self, name: &str) {
         let (node, now) = (&self.nodes[name], self.now);
+        let reports = node.containers.iter();
+        let reports: Vec<_> =
+            reports.map(|(id, exit)| ContainerReport { id: *id, exit: exit.clone() }).collect();
         let beat = Heartbeat {
             node: node_id(name),
             response_id: node.response_id,
             health: Health { is_healthy: !node.is_unhealthy, ..Default::default() },
             utilization: Utilization::default(),
-            containers: node
-                .containers
-                .iter()
-                .map(|(id, exit)| ContainerReport { id: *id, exit: exit.clone() })
-                .collect(),
+            containers: reports.iter().cloned().collect(),
         };
         if node.link == Link::Cut {
             return;
         }
         if node.must_register {
-            return self.register_again(name, beat.health, beat.containers);
+            return self.register_again(name, beat.health, reports);
         }
         let Ok(reply) = self.core().heartbeat(now, beat) else { return };
         let node = self.nodes.get_mut(name).unwrap();

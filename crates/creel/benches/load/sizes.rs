@@ -1,0 +1,35 @@
+//! The scheduler's cost, as one thing at a time grows tenfold.
+
+use std::fs;
+use std::path::Path;
+
+use crate::chart::{self, Line};
+use crate::say;
+use crate::scheduler::{Size, measure};
+
+const BASE: Size = Size { nodes: 2000, queues: 1000, waiting: 1000 };
+const FACTORS: [usize; 4] = [1, 2, 5, 10];
+
+fn line(name: &'static str, grown: impl Fn(usize) -> Size) -> Line {
+    let point = |factor| {
+        let size = grown(factor);
+        let cost = measure(size);
+        say(&format!("{size:?}: grant {:.0?}; release {:.0?}", cost.grant, cost.release));
+        (factor, cost.grant)
+    };
+    Line { name, points: FACTORS.map(point).into() }
+}
+
+pub(crate) fn run(chart: Option<&Path>) {
+    let lines = [
+        line("2,000 nodes", |factor| Size { nodes: factor * BASE.nodes, ..BASE }),
+        line("1,000 queues", |factor| Size { queues: factor * BASE.queues, ..BASE }),
+        line("1,000 waiting applications", |factor| Size {
+            waiting: factor * BASE.waiting,
+            ..BASE
+        }),
+    ];
+    if let Some(file) = chart {
+        fs::write(file, chart::draw(&lines)).unwrap();
+    }
+}
