@@ -18,7 +18,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use crate::master::{Application, Master};
 use crate::printer::Printer;
 use crate::task::{NotStarted, Task};
-use crate::{ClientError, Job, command};
+use crate::{ClientError, Job};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -114,7 +114,7 @@ impl<'a> Run<'a> {
         Self {
             settings,
             job,
-            command: Arc::new(command::launch_words(&job.command)),
+            command: Arc::new(job.command.clone()),
             printer,
             http: creel_web::http_client(),
             nodes: BTreeMap::new(),

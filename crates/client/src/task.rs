@@ -15,6 +15,7 @@ use http_body_util::BodyExt;
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Mutex, oneshot};
 
+use crate::command;
 use crate::printer::{Lines, Printer};
 
 /// A stock node's logs are read whole, to take Hadoop's header and footer off.
@@ -76,7 +77,8 @@ impl Task {
             ]
             .map(variable)
             .into(),
-            command: self.command.to_vec(),
+            command: command::launch_words(&self.command),
+            creel_arguments: self.command.to_vec(),
             ..Default::default()
         };
         let start = proto::StartContainerRequest {

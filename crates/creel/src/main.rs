@@ -27,6 +27,10 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::arguments::{Arguments, Command};
 
+/// The C library's took a quarter of a busy ResourceManager's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Folders that are still being removed then are cleared out at the next start.
 const BACKGROUND_WORK_TIMEOUT: Duration = Duration::from_secs(1);
 

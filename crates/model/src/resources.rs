@@ -88,6 +88,7 @@ impl Resources {
         self
     }
 
+    #[inline]
     pub fn memory_mb(&self) -> u64 {
         self.get(ResourceIndex::MEMORY)
     }
@@ -186,8 +187,13 @@ impl Resources {
             *own = combine(*own, others);
         }
         if self.tail.is_some() || other.tail.is_some() {
-            self.tail = Tail::zip(self.tail(), other.tail(), &combine);
+            self.merge_tail(other, &combine);
         }
+    }
+
+    #[cold]
+    fn merge_tail(&mut self, other: &Self, combine: &dyn Fn(u64, u64) -> u64) {
+        self.tail = Tail::zip(self.tail(), other.tail(), combine);
     }
 
     /// In resource-seconds, rounded down.
@@ -204,6 +210,22 @@ impl Resources {
     #[inline]
     pub fn at_least(&self, floor: &Self) -> Self {
         self.zip_with(floor, u64::max)
+    }
+
+    /// [`Self::at_least`] of two others, in place. Says whether that has changed it.
+    #[inline]
+    pub fn become_most_of(&mut self, first: &Self, second: &Self) -> bool {
+        if self.tail.is_some() || first.tail.is_some() || second.tail.is_some() {
+            let old = std::mem::replace(self, first.at_least(second));
+            return old != *self;
+        }
+        let mut changed_bits = 0;
+        for (own, (first, second)) in self.head.iter_mut().zip(first.head.iter().zip(&second.head))
+        {
+            let most = *first.max(second);
+            changed_bits |= std::mem::replace(own, most) ^ most;
+        }
+        changed_bits != 0
     }
 
     #[inline]

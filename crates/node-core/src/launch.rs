@@ -70,6 +70,8 @@ pub struct LaunchSpec {
     /// The values are shell text.
     pub environment: BTreeMap<String, String>,
     pub command: Vec<String>,
+    /// The program and arguments that the command comes to, if the client has said.
+    pub arguments: Vec<String>,
     pub credentials: Vec<u8>,
 }
 

@@ -51,6 +51,19 @@ impl Script<'_> {
         Ok(script)
     }
 
+    /// The environment that the script would make, but for `JVM_PID`, if no shell is needed to
+    /// find it. A later variable replaces an earlier one of its name.
+    pub fn plain_variables(&self) -> Option<Vec<(String, String)>> {
+        let jobs = self.job_variables();
+        let is_shell_text = |value: &String| value.contains(['$', '`', '\\', '"']);
+        if jobs.values().any(is_shell_text) || !self.forced_path.is_empty() {
+            return None;
+        }
+        let jobs = jobs.into_iter().map(|(name, value)| (name.to_owned(), value));
+        let all: Vec<_> = self.inherited.iter().chain(self.own).cloned().chain(jobs).collect();
+        all.iter().all(|(name, _)| checked(name).is_ok()).then_some(all)
+    }
+
     fn job_variables(&self) -> BTreeMap<&str, String> {
         let is_the_nodes =
             |name: &str| name == "JVM_PID" || self.own.iter().any(|(own, _)| own == name);
@@ -125,7 +138,7 @@ mod tests {
         pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
     }
 
-    fn render(environment: &[(&str, &str)]) -> Result<String, String> {
+    fn with_script<T>(environment: &[(&str, &str)], read: impl Fn(&Script<'_>) -> T) -> T {
         let command =
             vec!["{{JAVA_HOME}}/java".into(), "<ADD_OPENS>".into(), "1><LOG_DIR>/out".into()];
         let spec = LaunchSpec {
@@ -142,7 +155,23 @@ mod tests {
             forced_path: "",
             java_has_modules: true,
         };
-        script.render()
+        read(&script)
+    }
+
+    fn render(environment: &[(&str, &str)]) -> Result<String, String> {
+        with_script(environment, |script| script.render())
+    }
+
+    #[test]
+    fn only_variables_without_shell_text_are_plain() {
+        let plain = |name, value| with_script(&[(name, value)], |script| script.plain_variables());
+        let expected = [("JAVA_HOME", "/jdk"), ("USER", "o'$(brien)"), ("Z", "it's:/logs:/site")];
+        assert_eq!(plain("Z", "it's<CPS><LOG_DIR>"), Some(pairs(&expected)));
+        for (name, value) in
+            [("A", "$B"), ("A", "{{B}}"), ("A", "`b`"), ("A", r"\\"), ("A", "\"\""), ("a.b", "")]
+        {
+            assert_eq!(plain(name, value), None, "{name}={value}");
+        }
     }
 
     #[test]

@@ -22,7 +22,7 @@ use tokio::task::spawn_blocking;
 use crate::agent::Agent;
 use crate::folders::make_folder;
 use crate::outcome::{self, Places, SHELL_ERRORS};
-use crate::{processes, shuffle, supervisor};
+use crate::{processes, program, shuffle, supervisor};
 
 const TOKENS_FILE: &str = "container_tokens";
 /// Takes whatever the command does not redirect itself.
@@ -158,10 +158,8 @@ impl Launch {
             forced_path: &launch.forced_path,
             java_has_modules: launch.java_has_modules,
         };
-        write_private(
-            &places.private.join(supervisor::SCRIPT),
-            script.render().map_err(io::Error::other)?.as_bytes(),
-        )
+        let (name, content) = program::file_for(&script)?;
+        write_private(&places.private.join(name), &content)
     }
 
     fn own_variables(&self, places: &Places, shared: &[PathBuf]) -> Vec<(String, String)> {

@@ -57,25 +57,39 @@ pub(crate) fn stream_range(
 /// A container's `stdout` and `stderr` as they grow, in [`output`]'s frames, until it has ended.
 pub(crate) fn follow(agent: Arc<Agent>, id: ContainerId) -> impl Stream<Item = io::Result<Bytes>> {
     stream::try_unfold((agent, [0; 2]), move |(agent, mut offsets)| async move {
-        let mut pause = SHORTEST_PAUSE;
+        // Most are followed from their start, when there is nothing to read yet.
+        let mut pause = if offsets == [0; 2] { SHORTEST_PAUSE } else { Duration::ZERO };
         loop {
-            let some_container_ends = agent.container_ended.notified();
+            if !pause.is_zero() {
+                let _ = tokio::time::timeout(pause, await_end(&agent, id)).await;
+            }
             // Asked first, so that nothing can be written after the last read.
-            let has_ended =
-                agent.state().core.container(id).is_none_or(|view| view.exit().is_some());
+            let is_last_read = has_ended(&agent, id);
             let folder = agent.folders.logs(id);
             let frames;
             (frames, offsets) = spawn_blocking(move || read_news(&folder, offsets)).await?;
             if !frames.is_empty() {
-                drop(some_container_ends);
                 return Ok(Some((frames.into(), (agent, offsets))));
-            } else if has_ended {
+            } else if is_last_read {
                 return Ok(None);
             }
-            let _ = tokio::time::timeout(pause, some_container_ends).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause = (pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         }
     })
+}
+
+fn has_ended(agent: &Agent, id: ContainerId) -> bool {
+    agent.state().core.container(id).is_none_or(|view| view.exit().is_some())
+}
+
+async fn await_end(agent: &Agent, id: ContainerId) {
+    loop {
+        let some_container_ends = agent.container_ended.notified();
+        if has_ended(agent, id) {
+            return;
+        }
+        some_container_ends.await;
+    }
 }
 
 /// A file that is not there yet has no news.

@@ -47,6 +47,7 @@ pub(crate) fn read_spec(context: proto::ContainerLaunchContext) -> Result<Launch
         files: files.collect::<Result<_, Malformed>>()?,
         environment: variables.collect(),
         command: context.command,
+        arguments: context.creel_arguments,
         credentials: context.tokens.unwrap_or_default(),
     };
     // A job that asks for an image must never run outside it.

@@ -10,23 +10,23 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::process::{ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Signal, WaitOptions, getpid, set_child_subreaper, setsid, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
+use crate::pipes::Pipe;
 use crate::processes::{self, Table};
+use crate::program;
 
 /// The first argument that makes the program a supervisor. The grace in milliseconds and the
 /// container's private folder follow, and then `--pipe` if the command's output is to pass through us.
 pub const COMMAND: &str = "supervise";
 pub(crate) const PIPE_FLAG: &str = "--pipe";
-pub(crate) const SCRIPT: &str = "launch_container.sh";
 pub(crate) const STATUS_FILE: &str = "exit-status";
 /// Where containers outlive the daemon, this is our standard input. It is locked while we live, and
 /// has our pid.
@@ -65,20 +65,7 @@ fn supervise(grace: Duration, folder: &Path, is_piped: bool) -> io::Result<i32> 
     set_child_subreaper(Some(getpid()))?;
     rustix::thread::set_name(c"creel-supervise")?;
     let mut watch = Watch::start()?;
-    let mut command = Command::new("/bin/bash");
-    // In a group of its own, so that its `kill 0` does not reach us.
-    command.arg(folder.join(SCRIPT)).env_clear().stdin(Stdio::null()).process_group(0);
-    let copiers = if is_piped {
-        vec![
-            copy_to(io::stdout(), |pipe| command.stdout(pipe))?,
-            copy_to(io::stderr(), |pipe| command.stderr(pipe))?,
-        ]
-    } else {
-        Vec::new()
-    };
-    let mut family = Family { command: command.spawn()?.id(), status: None };
-    // It holds the pipes' writing ends.
-    drop(command);
+    let mut family = Family { command: start_command(folder, is_piped, &mut watch)?, status: None };
 
     let mut has_members = family.reap();
     while family.status.is_none() && !watch.is_told_to_stop() {
@@ -87,39 +74,40 @@ fn supervise(grace: Duration, folder: &Path, is_piped: bool) -> io::Result<i32> 
     }
     if has_members {
         signal_descendants(Signal::TERM);
-        let deadline = Instant::now() + grace;
+        let mut kill_at = Instant::now() + grace;
         while family.reap() {
-            let left = deadline.checked_duration_since(Instant::now());
-            if left.is_none() {
+            if kill_at <= Instant::now() {
                 signal_descendants(Signal::KILL);
+                kill_at = Instant::now() + KILL_INTERVAL;
             }
-            watch.wait(Some(left.unwrap_or(KILL_INTERVAL)))?;
+            watch.wait(Some(kill_at.saturating_duration_since(Instant::now())))?;
         }
     }
-    await_copiers(&copiers);
+    watch.drain()?;
     let code = family.status.map_or(1, shell_code);
-    // A full disk must not turn a success into a failure: our own status says the same.
-    let _ = std::fs::write(folder.join(STATUS_FILE), code.to_string());
+    // The daemon that started us takes our own status for a success. So a full disk does no harm.
+    if code != 0 || !watch.has_lifeline {
+        let _ = std::fs::write(folder.join(STATUS_FILE), code.to_string());
+    }
     Ok(code)
 }
 
-/// Makes a pipe, gives its writing end away, and copies what comes through it to `file`.
-fn copy_to<T>(
-    file: impl AsFd,
-    give: impl FnOnce(io::PipeWriter) -> T,
-) -> io::Result<JoinHandle<io::Result<u64>>> {
-    let (mut reader, writer) = io::pipe()?;
-    let mut file = File::from(file.as_fd().try_clone_to_owned()?);
-    give(writer);
-    thread::Builder::new().spawn(move || io::copy(&mut reader, &mut file))
-}
-
-/// Every writer is dead by now, unless a pipe was handed to a process outside the container.
-fn await_copiers(copiers: &[JoinHandle<io::Result<u64>>]) {
-    let deadline = Instant::now() + DRAIN_TIMEOUT;
-    while !copiers.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
-        thread::sleep(Duration::from_micros(200));
+/// Returns its pid.
+fn start_command(folder: &Path, is_piped: bool, watch: &mut Watch) -> io::Result<u32> {
+    let mut writers = None;
+    if is_piped {
+        let (output, errors) = (Pipe::to(io::stdout())?, Pipe::to(io::stderr())?);
+        watch.pipes = vec![output.0, errors.0];
+        writers = Some((output.1, errors.1));
     }
+    let child = program::start(folder, |command| {
+        if let Some((output, errors)) = &writers {
+            command.stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        }
+        // In a group of its own, so that its `kill 0` does not reach us.
+        command.stdin(Stdio::null()).process_group(0).spawn()
+    })?;
+    Ok(child.id())
 }
 
 fn signal_descendants(signal: Signal) {
@@ -149,12 +137,16 @@ impl Family {
     }
 }
 
-/// Signals, and the end of a pipe on standard input, which means that the daemon is gone for good.
+/// Signals, the command's output, and the end of a pipe on standard input, which means that the
+/// daemon is gone for good.
 struct Watch {
     signals: UnixStream,
     was_signalled: Arc<AtomicBool>,
     has_lifeline: bool,
     is_orphaned: bool,
+    /// Those that are still open.
+    pipes: Vec<Pipe>,
+    buffer: Vec<u8>,
 }
 
 impl Watch {
@@ -172,30 +164,48 @@ impl Watch {
         if !has_lifeline {
             input.write_all(std::process::id().to_string().as_bytes())?;
         }
-        Ok(Self { signals, was_signalled, has_lifeline, is_orphaned: false })
+        let (pipes, buffer) = Default::default();
+        Ok(Self { signals, was_signalled, has_lifeline, is_orphaned: false, pipes, buffer })
     }
 
     fn is_told_to_stop(&self) -> bool {
         self.is_orphaned || self.was_signalled.load(Ordering::SeqCst)
     }
 
+    /// Returns when anything has happened.
     fn wait(&mut self, limit: Option<Duration>) -> io::Result<()> {
-        let lifeline = io::stdin();
-        let mut sources =
-            [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&lifeline, PollFlags::IN)];
-        let watched = if self.is_orphaned || !self.has_lifeline {
-            &mut sources[..1]
-        } else {
-            &mut sources[..]
-        };
-        match poll(watched, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref()) {
+        let input = io::stdin();
+        let lifeline = (self.has_lifeline && !self.is_orphaned).then(|| input.as_fd());
+        let pipes = self.pipes.iter().map(|pipe| pipe.reader.as_fd());
+        let mut sources: Vec<_> = pipes
+            .chain([self.signals.as_fd()])
+            .chain(lifeline)
+            .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
+            .collect();
+        match poll(&mut sources, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(why) => return Err(why.into()),
         }
-        let [has_signal, has_lost_daemon] = sources.map(|source| !source.revents().is_empty());
-        self.is_orphaned |= has_lost_daemon;
-        if has_signal {
+        let mut events = sources.iter().map(PollFd::revents).collect::<Vec<_>>().into_iter();
+        let mut next_events = || events.next().unwrap_or(PollFlags::empty());
+        self.pipes.retain_mut(|pipe| match next_events() {
+            PollFlags::HUP => false,
+            events => events.is_empty() || pipe.copy_some(&mut self.buffer),
+        });
+        if !next_events().is_empty() {
             let _drained = self.signals.read(&mut [0; 256])?;
+        }
+        self.is_orphaned |= !next_events().is_empty();
+        Ok(())
+    }
+
+    /// Every writer is dead by now, unless a pipe was handed to a process outside the container.
+    fn drain(&mut self) -> io::Result<()> {
+        let deadline = Instant::now() + DRAIN_TIMEOUT;
+        while !self.pipes.is_empty()
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            self.wait(Some(left))?;
         }
         Ok(())
     }

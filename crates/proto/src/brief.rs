@@ -4,14 +4,19 @@
 //! Their sizes are most of their bytes, take several allocations to decode, and are known already.
 //! These messages leave them out.
 
-use creel_model::ContainerExit;
-use prost::Message;
+use creel_model::{self as model, ContainerExit};
+use prost::bytes::{Buf, BufMut};
+use prost::encoding::{DecodeContext, WireType};
+use prost::{DecodeError, Message};
 
+use crate::running::read_running;
 use crate::{
     ContainerId, ContainerState, ContainerStatus, CreelExit, LogAggregationReport, Method,
     NodeHealthStatus, NodeHeartbeat, NodeHeartbeatResponse, NodeId, NodeLabels,
     ResourceUtilization,
 };
+
+const STATUSES_TAG: u32 = 3;
 
 /// [`NodeHeartbeat`], with a [`BriefRequest`].
 #[derive(Clone, Copy, Debug)]
@@ -27,11 +32,50 @@ impl Method for BriefHeartbeat {
 #[derive(Clone, PartialEq, Message)]
 pub struct BriefRequest {
     #[prost(message, optional, tag = 1)]
-    pub node_status: Option<BriefNodeStatus>,
+    pub node_status: Option<SiftedNodeStatus>,
     #[prost(message, optional, tag = 4)]
     pub node_labels: Option<NodeLabels>,
     #[prost(message, repeated, tag = 5)]
     pub log_aggregation_reports_for_apps: Vec<LogAggregationReport>,
+}
+
+/// A node's status, from which the plain statuses of running containers have been taken out.
+/// It is only for reading: they are not encoded again.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SiftedNodeStatus {
+    pub running: Vec<model::ContainerId>,
+    pub rest: BriefNodeStatus,
+}
+
+impl Message for SiftedNodeStatus {
+    fn merge_field(
+        &mut self,
+        tag: u32,
+        wire_type: WireType,
+        buffer: &mut impl Buf,
+        context: DecodeContext,
+    ) -> Result<(), DecodeError> {
+        if (tag, wire_type) == (STATUSES_TAG, WireType::LengthDelimited)
+            && let Some((id, length)) = read_running(buffer.chunk())
+        {
+            self.running.push(id);
+            buffer.advance(length);
+            return Ok(());
+        }
+        self.rest.merge_field(tag, wire_type, buffer, context)
+    }
+
+    fn encode_raw(&self, buffer: &mut impl BufMut) {
+        self.rest.encode_raw(buffer);
+    }
+
+    fn encoded_len(&self) -> usize {
+        self.rest.encoded_len()
+    }
+
+    fn clear(&mut self) {
+        *self = Self::default();
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -83,7 +127,7 @@ impl BriefContainerStatus {
 
 #[cfg(test)]
 mod tests {
-    use creel_model::{self as model, ExitStatus, Measured, Timestamp};
+    use creel_model::{ExitStatus, Measured, Timestamp};
 
     use super::*;
     use crate::{Encoded, NodeHeartbeatRequest, NodeStatus, Resource};
@@ -118,9 +162,11 @@ mod tests {
         };
         let size = Resource { memory: Some(1024), ..Default::default() };
         let brief: BriefRequest = Encoded::of(&request(Some(size))).read().unwrap();
-        assert_eq!(Encoded::of(&brief).read(), Ok(request(None)));
-        let statuses = brief.node_status.unwrap().containers_statuses;
-        let exits: Vec<_> = statuses.into_iter().map(BriefContainerStatus::into_exit).collect();
-        assert_eq!(exits, [None, Some(exit)]);
+        let mut rest = request(None);
+        rest.node_status.as_mut().unwrap().containers_statuses.remove(0);
+        assert_eq!(Encoded::of(&brief).read(), Ok(rest));
+        let SiftedNodeStatus { running, mut rest } = brief.node_status.unwrap();
+        assert_eq!(running, [id]);
+        assert_eq!(rest.containers_statuses.remove(0).into_exit(), Some(exit));
     }
 }

@@ -4,10 +4,13 @@
 
 mod brief;
 mod convert;
+mod running;
 mod status;
 mod verbatim;
 
-pub use brief::{BriefContainerStatus, BriefHeartbeat, BriefNodeStatus, BriefRequest};
+pub use brief::{
+    BriefContainerStatus, BriefHeartbeat, BriefNodeStatus, BriefRequest, SiftedNodeStatus,
+};
 pub use convert::{Malformed, required, to_i32, to_i64};
 pub use verbatim::{Encoded, Verbatim};
 

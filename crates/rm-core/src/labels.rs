@@ -1,6 +1,6 @@
 //! The cluster's labels, and which node has which.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use creel_model::{NodeId, Partition};
 use creel_scheduler::{LabelAccess, NodeKey, Sharing, check_label_count, queue_key};
@@ -151,10 +151,8 @@ impl ResourceManager {
                 names.iter().try_for_each(|name| self.check_unused(&Partition::named(name.trim())))
             }
             (_, LabelChange::Replace { nodes, must_be_known: true }) => {
-                let is_known = |id: &NodeId| {
-                    let next = self.node_keys.range(id..).next();
-                    next.is_some_and(|(known, _)| known == id || whole_host(known) == *id)
-                };
+                let hosts: BTreeSet<_> = self.node_keys.keys().map(whole_host).collect();
+                let is_known = |id: &NodeId| self.node_keys.contains_key(id) || hosts.contains(id);
                 let stranger = nodes.iter().find(|(id, _)| !is_known(id));
                 stranger.map_or(Ok(()), |(id, _)| Err(format!("there is no node {id}")))
             }

@@ -40,7 +40,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creel_model::{ApplicationId, Name, NodeId, Timestamp};
+use creel_model::{ApplicationId, Name, NodeId, Table, Timestamp};
 use creel_scheduler::{NodeKey, QueueTree, Rules, Scheduler};
 use slotmap::SlotMap;
 
@@ -150,7 +150,7 @@ pub struct ResourceManager {
     last_used: BTreeMap<Name, Timestamp>,
     labels: Labels,
     nodes: SlotMap<NodeKey, nodes::Node>,
-    node_keys: BTreeMap<NodeId, NodeKey>,
+    node_keys: Table<NodeId, NodeKey>,
     seats: seats::Seats,
     roll_call: roster::RollCall,
     commits: commit::Commits,
@@ -179,7 +179,7 @@ impl ResourceManager {
             last_used: BTreeMap::new(),
             labels: Labels::default(),
             nodes: SlotMap::with_key(),
-            node_keys: BTreeMap::new(),
+            node_keys: Table::default(),
             seats: seats::Seats::default(),
             roll_call: roster::RollCall::default(),
             commits: commit::Commits::default(),

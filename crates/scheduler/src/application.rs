@@ -11,6 +11,7 @@ use crate::containers::Containers;
 use crate::gang::Vigil;
 use crate::ledger::Meter;
 use crate::partition::{Lane, PartitionState};
+use crate::small_map::SmallMap;
 use crate::usage::{Change, Holding};
 use crate::{
     Ask, AskError, Container, Ordering, Place, Queue, QueueId, QueueTree, Scheduler, Sharing,
@@ -60,7 +61,7 @@ pub(crate) struct Application {
     pub(crate) asks: BTreeMap<AskId, OpenAsk>,
     pub(crate) blacklist: BTreeSet<Name>,
     pub(crate) containers: Containers,
-    pub(crate) used: BTreeMap<Partition, Holding>,
+    pub(crate) used: SmallMap<Partition, Holding>,
     pub(crate) meter: Meter,
     /// The lines in `asks`, counted so that they can be bounded.
     lines: usize,
@@ -140,7 +141,7 @@ impl Scheduler {
             asks: BTreeMap::new(),
             blacklist: BTreeSet::new(),
             containers: Containers::default(),
-            used: BTreeMap::new(),
+            used: SmallMap::default(),
             meter: Meter::starting(now),
             lines: 0,
             last_serial: 0,
@@ -376,7 +377,7 @@ impl Scheduler {
     pub(crate) fn book(&mut self, id: ApplicationId, change: Change) {
         let Some(application) = self.applications.get(&id) else { return };
         self.admission.count_application(&self.tree, application, change);
-        for (name, held) in &application.used {
+        for (name, held) in application.used.iter() {
             if let Some(partition) = self.partitions.get_mut(name) {
                 partition.charge(
                     &self.tree,

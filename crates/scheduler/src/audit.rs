@@ -105,7 +105,7 @@ impl Scheduler {
             let partition = self.nodes[container.node].spec.partition.clone();
             recount.entry(partition).or_default().add(&Holding::one(&container.size));
         }
-        ensure(application.used == recount, || {
+        ensure(application.used.iter().cloned().eq(recount.clone()), || {
             format!("{} holds {:?}, not {recount:?}", application.id, application.used)
         })
     }

@@ -13,7 +13,7 @@ use slotmap::SlotMap;
 
 use crate::ask::AskId;
 use crate::rules::Load;
-use crate::tournament::Tournament;
+use crate::tournament::{Score, Tournament};
 use crate::{Queue, QueueId, QueueTree};
 
 slotmap::new_key_type! { pub(crate) struct GroupId; }
@@ -43,6 +43,16 @@ pub(crate) struct QueueRank {
     pub(crate) guarantee: Reverse<Load>,
     /// Decides between queues that are guaranteed nothing.
     pub(crate) used: Load,
+}
+
+impl QueueRank {
+    /// Scores are in the order of their ranks.
+    fn score(self) -> Score {
+        let join = |high: u64, low: u64| (u128::from(high) << u64::BITS) | u128::from(low);
+        let urgency = u64::from(i32::MAX.abs_diff(self.priority.0));
+        let class = (u64::from(self.has_its_guarantee) << u32::BITS) | urgency;
+        (join(class, self.utilization.bits()), join(!self.guarantee.0.bits(), self.used.bits()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,24 +98,29 @@ struct Group {
 /// The part of one queue that can be served.
 #[derive(Clone, Debug)]
 struct Ready {
-    rank: QueueRank,
+    score: Score,
     /// Among its parent's children.
     position: usize,
     groups: BTreeSet<(Turn, GroupId)>,
-    children: Tournament<(QueueRank, QueueId)>,
+    children: Tournament,
+    /// In the order of their ids, which decides between equals.
+    child_ids: Box<[QueueId]>,
 }
 
 impl Ready {
     fn for_each_queue(tree: &QueueTree) -> Vec<Self> {
-        let empty = |queue: &Queue| Self {
-            rank: QueueRank::default(),
-            position: 0,
-            groups: BTreeSet::new(),
-            children: Tournament::of_size(queue.children.len()),
+        let empty = |queue: &Queue| {
+            let mut child_ids: Box<[_]> = queue.children.as_slice().into();
+            child_ids.sort_unstable();
+            let (score, children) =
+                (QueueRank::default().score(), Tournament::of_size(child_ids.len()));
+            Self { score, position: 0, groups: BTreeSet::new(), children, child_ids }
         };
         let mut all: Vec<_> = tree.iter().map(empty).collect();
-        for (position, child) in tree.iter().flat_map(|queue| queue.children.iter().enumerate()) {
-            all[child.0].position = position;
+        for parent in 0..all.len() {
+            for (position, child) in all[parent].child_ids.clone().iter().enumerate() {
+                all[child.0].position = position;
+            }
         }
         all
     }
@@ -170,8 +185,8 @@ impl Backlog {
     /// The first ask of the first group of the first leaf.
     pub(crate) fn next(&self) -> Option<(GroupId, Turn)> {
         let mut queue = &self.ready[QueueId::ROOT.0];
-        while let Some((_, child)) = queue.children.least() {
-            queue = &self.ready[child.0];
+        while let Some(position) = queue.children.least() {
+            queue = &self.ready[queue.child_ids[position].0];
         }
         queue.groups.first().map(|(turn, group)| (*group, *turn))
     }
@@ -240,7 +255,7 @@ impl Backlog {
     }
 
     pub(crate) fn set_rank(&mut self, queue: &Queue, rank: QueueRank) {
-        self.ready[queue.id.0].rank = rank;
+        self.ready[queue.id.0].score = rank.score();
         self.relist(queue);
     }
 
@@ -273,7 +288,7 @@ impl Backlog {
     fn relist(&mut self, queue: &Queue) {
         let Some(parent) = queue.parent else { return };
         let own = &self.ready[queue.id.0];
-        let (position, entry) = (own.position, (!own.is_empty()).then_some((own.rank, queue.id)));
+        let (position, entry) = (own.position, (!own.is_empty()).then_some(own.score));
         self.ready[parent.0].children.set(position, entry);
     }
 

@@ -6,7 +6,7 @@ use crate::application::Application;
 use crate::ask::OpenAsk;
 use crate::limits::Limits;
 use crate::partition::{Lane, PartitionState};
-use crate::{NodeKey, Places, QueueId, Scheduler};
+use crate::{NodeKey, Places, Queue, QueueId, Scheduler};
 
 /// A limit that binds, with its figures.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,28 +91,54 @@ pub(crate) fn binding_limits<'a>(
     application: &'a Application,
     ask: &'a OpenAsk,
 ) -> impl Iterator<Item = Reason> + 'a {
-    let whole = ask.whole();
-    // A maximum that is the whole partition says only what the nodes say, and they say it better.
-    let capped = limits.tree.lineage(application.leaf).filter(move |queue| {
-        limits.entitlements[queue.id.0].maximum != *limits.total
-            && !whole.fits_in(&limits.below_maximum(queue.id))
-    });
-    let maximums = capped.map(move |queue| Reason::QueueMaximum {
-        queue: queue.id,
-        used: limits.usage[queue.id.0].used.amount.clone(),
-        maximum: limits.entitlements[queue.id.0].maximum.clone(),
-    });
-    let user_limit = (lane == Lane::Own).then_some(()).into_iter().filter_map(move |()| {
-        let (leaf, user) = (&limits.tree[application.leaf], &application.user);
-        limits.user_excess_for(leaf, user, &ask.size, ask.members())
-    });
-    let is_barred =
-        lane == Lane::Own && !limits.tree[application.leaf].labels.admits(limits.partition);
-    is_barred
-        .then_some(Reason::Label { exists: true })
+    let maximums = move |queue: &Queue| maximum_excess(&limits, queue.id, ask);
+    let own = |reason: Option<Reason>| reason.filter(|_| lane == Lane::Own);
+    own(missing_access(&limits, application))
         .into_iter()
-        .chain(maximums)
-        .chain(user_limit)
+        .chain(limits.tree.lineage(application.leaf).filter_map(maximums))
+        .chain(own(user_excess(&limits, application, ask)))
+}
+
+/// The first of [`binding_limits`]. Every grant asks, and the iterator costs more than the checks.
+pub(crate) fn first_binding_limit(
+    limits: &Limits<'_>,
+    lane: Lane,
+    application: &Application,
+    ask: &OpenAsk,
+) -> Option<Reason> {
+    let maximum = || {
+        limits
+            .tree
+            .lineage(application.leaf)
+            .find_map(|queue| maximum_excess(limits, queue.id, ask))
+    };
+    match lane {
+        Lane::Borrowing => maximum(),
+        Lane::Own => missing_access(limits, application)
+            .or_else(maximum)
+            .or_else(|| user_excess(limits, application, ask)),
+    }
+}
+
+fn missing_access(limits: &Limits<'_>, application: &Application) -> Option<Reason> {
+    let is_barred = !limits.tree[application.leaf].labels.admits(limits.partition);
+    is_barred.then_some(Reason::Label { exists: true })
+}
+
+/// A maximum that is the whole partition says only what the nodes say, and they say it better.
+fn maximum_excess(limits: &Limits<'_>, queue: QueueId, ask: &OpenAsk) -> Option<Reason> {
+    let maximum = &limits.entitlements[queue.0].maximum;
+    let binds = maximum != limits.total && !ask.whole().fits_in(&limits.below_maximum(queue));
+    binds.then(|| Reason::QueueMaximum {
+        queue,
+        used: limits.usage[queue.0].used.amount.clone(),
+        maximum: maximum.clone(),
+    })
+}
+
+fn user_excess(limits: &Limits<'_>, application: &Application, ask: &OpenAsk) -> Option<Reason> {
+    let leaf = &limits.tree[application.leaf];
+    limits.user_excess_for(leaf, &application.user, &ask.size, ask.members())
 }
 
 pub(crate) enum Fit {
@@ -133,7 +159,7 @@ impl Scheduler {
         let limits = partition.limits(&self.tree, &self.rules);
         let gang_ahead =
             || self.gang_ahead(partition, application, ask).filter(|_| lane == Lane::Own);
-        match binding_limits(limits, lane, application, ask).next().or_else(gang_ahead) {
+        match first_binding_limit(&limits, lane, application, ask).or_else(gang_ahead) {
             Some(reason) => Err(reason),
             None if ask.is_gang => {
                 self.place_gang(partition, application, ask).map(Fit::Gang).ok_or(Reason::NoRoom)

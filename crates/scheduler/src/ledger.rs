@@ -1,6 +1,7 @@
 //! The one record of which containers exist. Every total changes here, with it.
 
 use creel_model::{ApplicationId, ContainerId, Partition, ResourceTypes, Resources, Timestamp};
+use smallvec::SmallVec;
 
 use crate::ask::AskId;
 use crate::backlog::Turn;
@@ -48,18 +49,20 @@ pub struct Released {
     pub companions: Vec<Container>,
 }
 
+/// By resource type. Memory, vcores and GPUs need no allocation.
+type Totals = SmallVec<[u128; 3]>;
+
 /// Adds up what an application holds over time.
 #[derive(Clone, Debug)]
 pub(crate) struct Meter {
     held: Resources,
     since: Timestamp,
-    /// By resource type.
-    milliseconds: Vec<u128>,
+    milliseconds: Totals,
 }
 
 impl Meter {
     pub(crate) fn starting(now: Timestamp) -> Self {
-        Self { held: Resources::zero(), since: now, milliseconds: Vec::new() }
+        Self { held: Resources::zero(), since: now, milliseconds: Totals::new() }
     }
 
     fn advance(&mut self, now: Timestamp, types: &ResourceTypes) {
@@ -69,7 +72,7 @@ impl Meter {
         }
     }
 
-    fn add(totals: &mut Vec<u128>, amount: &Resources, millis: u64, types: &ResourceTypes) {
+    fn add(totals: &mut Totals, amount: &Resources, millis: u64, types: &ResourceTypes) {
         totals.resize(types.iter().count(), 0);
         for (total, resource) in totals.iter_mut().zip(types.iter()) {
             *total =
@@ -260,14 +263,7 @@ impl Scheduler {
         // In a fair leaf, what an application holds decides its turn.
         let old_rank = application.rank(tree);
         self.gangs.may_fit = true;
-        let held = match application.used.get_mut(name) {
-            Some(held) => held,
-            None => application.used.entry(name.clone()).or_default(),
-        };
-        held.change(change, by);
-        if held.containers == 0 {
-            application.used.remove(name);
-        }
+        application.used.update(name, |held| held.change(change, by));
         if let Some(partition) = self.partitions.get_mut(name) {
             partition.charge(tree, &self.rules, application.leaf, &application.user, change, by);
         }

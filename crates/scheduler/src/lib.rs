@@ -29,6 +29,7 @@ mod report;
 mod reservation;
 mod room;
 mod rules;
+mod small_map;
 mod tournament;
 mod usage;
 

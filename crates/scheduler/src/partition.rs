@@ -172,9 +172,7 @@ impl PartitionState {
     fn rerank(&mut self, tree: &QueueTree, rules: &Rules, queue: &Queue) {
         if queue.parent.is_some() {
             let rank = self.rank(tree, rules, queue);
-            for backlog in self.backlogs_mut() {
-                backlog.set_rank(queue, rank);
-            }
+            self.backlogs_mut().for_each(|backlog| backlog.set_rank(queue, rank));
         }
     }
 

@@ -78,7 +78,7 @@ impl Scheduler {
         totals: &mut BTreeMap<Partition, PartitionUsage>,
     ) -> Option<bool> {
         let application = self.applications.get(&id)?;
-        for (name, held) in &application.used {
+        for (name, held) in application.used.iter() {
             totals.entry(name.clone()).or_default().used.add(held);
         }
         for ask in application.asks.values().filter(|ask| ask.count > 0) {

@@ -78,7 +78,7 @@ impl RoomIndex {
     ) -> Option<T> {
         self.order
             .values()
-            .try_for_each(|pool| self.pools[*pool].search(1, order, shape, &mut visit))
+            .try_for_each(|pool| self.pools[*pool].search(order, shape, &mut visit))
             .break_value()
     }
 
@@ -174,12 +174,11 @@ impl Pool {
         }
         self.most[index] = room;
         while index > 1 {
-            let most = self.most[index].at_least(&self.most[index ^ 1]);
+            let (above, children) = self.most.split_at_mut(index & !1);
             index /= 2;
-            if most == self.most[index] {
+            if !above[index].become_most_of(&children[0], &children[1]) {
                 break;
             }
-            self.most[index] = most;
         }
     }
 
@@ -191,26 +190,39 @@ impl Pool {
         }
     }
 
+    /// Depth first, and the better child first.
     fn search<T>(
         &self,
-        index: usize,
         order: Order,
         shape: &Resources,
         visit: &mut impl FnMut(NodeKey) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
-        if !shape.fits_in(&self.most[index]) {
-            return ControlFlow::Continue(());
+        let mut index = 1;
+        loop {
+            if shape.fits_in(&self.most[index]) {
+                let Some(leaf) = index.checked_sub(self.nodes.len()) else {
+                    index = self.better_child(index, order);
+                    continue;
+                };
+                self.nodes[leaf].map_or(ControlFlow::Continue(()), &mut *visit)?;
+            }
+            // Up to the nearest subtree whose sibling has not been searched.
+            while index > 1 && index != self.better_child(index / 2, order) {
+                index /= 2;
+            }
+            if index == 1 {
+                return ControlFlow::Continue(());
+            }
+            index ^= 1;
         }
-        if let Some(leaf) = index.checked_sub(self.nodes.len()) {
-            return self.nodes[leaf].map_or(ControlFlow::Continue(()), visit);
-        }
+    }
+
+    fn better_child(&self, index: usize, order: Order) -> usize {
         let (left, right) = (2 * index, 2 * index + 1);
         let is_right_better = match order {
             Order::Roomiest => self.most[right].memory_mb() > self.most[left].memory_mb(),
             Order::FewestDevices => self.fewest[right] < self.fewest[left],
         };
-        let (first, second) = if is_right_better { (right, left) } else { (left, right) };
-        self.search(first, order, shape, visit)?;
-        self.search(second, order, shape, visit)
+        left + usize::from(is_right_better)
     }
 }

@@ -28,11 +28,15 @@ impl Load {
         let (mut largest_part, mut its_whole) = (0, 1);
         amount.for_each_pair(whole, |part, whole| {
             let (part, whole) = (u128::from(part), u128::from(whole));
-            if whole > 0 && part * its_whole > largest_part * whole {
+            if part > 0 && whole > 0 && part * its_whole > largest_part * whole {
                 (largest_part, its_whole) = (part, whole);
             }
         });
         Self(u64::try_from((largest_part << Self::FRACTION_BITS) / its_whole).unwrap_or(u64::MAX))
+    }
+
+    pub(crate) fn bits(self) -> u64 {
+        self.0
     }
 
     pub(crate) fn is_zero(self) -> bool {

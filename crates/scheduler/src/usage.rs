@@ -1,8 +1,8 @@
 //! Running totals for one queue in one partition. They are views of the ledger; `audit` recounts them.
 
-use std::collections::BTreeMap;
-
 use creel_model::{Name, Ratio, Resources};
+
+use crate::small_map::SmallMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Change {
@@ -69,13 +69,14 @@ pub(crate) struct QueueUsage {
     pub(crate) used: Holding,
     /// The rest is kept for leaves only.
     pub(crate) masters: Resources,
-    pub(crate) users: BTreeMap<Name, UserUsage>,
+    /// A user who holds and wants nothing is not remembered.
+    pub(crate) users: SmallMap<Name, UserUsage>,
     pub(crate) active: ActiveUsers,
 }
 
 impl QueueUsage {
     pub(crate) fn charge_user(&mut self, user: &Name, change: Change, amount: &Resources) {
-        let is_active = self.update_user(user, |usage| {
+        let is_active = self.users.update(user, |usage| {
             change.apply(&mut usage.used, amount);
             usage.asks > 0
         });
@@ -86,11 +87,11 @@ impl QueueUsage {
 
     pub(crate) fn charge_master(&mut self, user: &Name, change: Change, size: &Resources) {
         change.apply(&mut self.masters, size);
-        self.update_user(user, |usage| change.apply(&mut usage.masters, size));
+        self.users.update(user, |usage| change.apply(&mut usage.masters, size));
     }
 
     pub(crate) fn count_ask(&mut self, user: &Name, weight: Ratio, change: Change) {
-        let used_if_flipped = self.update_user(user, |usage| {
+        let used_if_flipped = self.users.update(user, |usage| {
             let was_active = usage.asks > 0;
             change.count(&mut usage.asks, 1);
             (was_active != (usage.asks > 0)).then(|| usage.used.clone())
@@ -104,18 +105,5 @@ impl QueueUsage {
                 Change::Remove => self.active.weight.saturating_sub(weight),
             };
         }
-    }
-
-    /// A user who holds and wants nothing is not remembered.
-    fn update_user<T>(&mut self, user: &Name, update: impl FnOnce(&mut UserUsage) -> T) -> T {
-        let usage = match self.users.get_mut(user) {
-            Some(known) => known,
-            None => self.users.entry(user.clone()).or_default(),
-        };
-        let outcome = update(usage);
-        if usage.asks == 0 && usage.used.is_zero() && usage.masters.is_zero() {
-            self.users.remove(user);
-        }
-        outcome
     }
 }

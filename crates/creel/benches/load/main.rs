@@ -26,6 +26,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use plan::{Changes, Plan};
 
+/// The binary's, since the scheduler is measured in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Debug, Parser)]
 struct Options {
     /// All of them, if none is named

@@ -2,25 +2,30 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::chart::{self, Line};
 use crate::say;
 use crate::scheduler::{Size, measure};
 
+const CHURN: Size = Size { nodes: 2000, queues: 100, waiting: 100 };
 const BASE: Size = Size { nodes: 2000, queues: 1000, waiting: 1000 };
 const FACTORS: [usize; 4] = [1, 2, 5, 10];
 
+/// Returns the cost of a grant.
+fn report(size: Size) -> Duration {
+    let cost = measure(size);
+    say(&format!("{size:?}: grant {:.2?}; release {:.2?}", cost.grant, cost.release));
+    cost.grant
+}
+
 fn line(name: &'static str, grown: impl Fn(usize) -> Size) -> Line {
-    let point = |factor| {
-        let size = grown(factor);
-        let cost = measure(size);
-        say(&format!("{size:?}: grant {:.0?}; release {:.0?}", cost.grant, cost.release));
-        (factor, cost.grant)
-    };
+    let point = |factor| (factor, report(grown(factor)));
     Line { name, points: FACTORS.map(point).into() }
 }
 
 pub(crate) fn run(chart: Option<&Path>) {
+    report(CHURN);
     let lines = [
         line("2,000 nodes", |factor| Size { nodes: factor * BASE.nodes, ..BASE }),
         line("1,000 queues", |factor| Size { queues: factor * BASE.queues, ..BASE }),

@@ -72,6 +72,7 @@ fn spec_message(spec: &LaunchSpec) -> proto::ContainerLaunchContext {
         local_resources: files.collect(),
         environment: variables.collect(),
         command: spec.command.clone(),
+        creel_arguments: spec.arguments.clone(),
         tokens: Some(spec.credentials.clone()),
         ..Default::default()
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use creel_ipc::{Access, Service};
-use creel_model::{NodeId, ResourceTypes, Timestamp, keep_tail};
+use creel_model::{ContainerId, NodeId, ResourceTypes, Timestamp, keep_tail};
 use creel_proto::{self as proto, Malformed, NodeAction, required, to_i64};
 use creel_rm_core::{
     ContainerReport, Dismissal, Health, Heartbeat, HeartbeatReply, NodeInfo, NodeRegistration,
@@ -72,8 +72,11 @@ fn notes_of_survivors(
     statuses.iter().filter(|_| daemon.history.is_some()).filter_map(read).collect()
 }
 
-fn read_statuses(statuses: Vec<proto::BriefContainerStatus>) -> Result<Reports, Malformed> {
-    let mut reports = Reports { running: Vec::with_capacity(statuses.len()), ended: Vec::new() };
+fn read_statuses(
+    running: Vec<ContainerId>,
+    statuses: Vec<proto::BriefContainerStatus>,
+) -> Result<Reports, Malformed> {
+    let mut reports = Reports { running, ended: Vec::with_capacity(statuses.len()) };
     for status in statuses {
         let id = required(status.container_id, "container_id")?;
         match status.into_exit() {
@@ -192,10 +195,11 @@ async fn heartbeat(
     (): (),
     request: proto::BriefRequest,
 ) -> Reply<proto::NodeHeartbeatResponse> {
-    let status = request.node_status.ok_or(Malformed::Missing("node_status"))?;
+    let proto::SiftedNodeStatus { running, rest: status } =
+        request.node_status.ok_or(Malformed::Missing("node_status"))?;
     let beat = Heartbeat {
         response_id: status.response_id,
-        containers: read_statuses(status.containers_statuses)?,
+        containers: read_statuses(running, status.containers_statuses)?,
         node: required(status.node_id, "node_id")?,
         health: read_health(status.node_health_status),
         utilization: Utilization {
