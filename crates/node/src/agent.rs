@@ -1,7 +1,7 @@
 //! Holds the core, and does what it says.
 
 use std::collections::BTreeMap;
-use std::io::{self, PipeReader, PipeWriter};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -28,6 +28,7 @@ use crate::monitor::ContainerUse;
 use crate::outcome;
 use crate::processes::{self, Table};
 use crate::shuffle::Served;
+use crate::supervisor::handle::Spares;
 use crate::viewers::Viewers;
 
 /// A process in an uninterruptible wait must not keep the daemon from stopping.
@@ -46,9 +47,10 @@ pub(crate) struct Supervised {
     pub(crate) stop: Arc<Notify>,
     pub(crate) pid: Option<u32>,
     pub(crate) usage: ContainerUse,
+    pub(crate) was_signalled: bool,
 }
 
-/// Supervisors started, and how long it took to lay out their folders and start them.
+/// Containers launched, and how long it took to lay out their folders and start them.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Launches {
     pub(crate) count: u64,
@@ -87,8 +89,7 @@ pub(crate) struct Agent {
     pub(crate) container_ended: Notify,
     /// Present if containers outlive this process.
     pub(crate) journal: Option<Arc<Journal>>,
-    /// Otherwise supervisors hold the reading end. It closes when this process ends, however that happens.
-    pub(crate) lifeline: (PipeReader, PipeWriter),
+    pub(crate) spares: Spares,
     pub(crate) upload_slots: Semaphore,
     fetch_slots: Semaphore,
     state: Mutex<State>,
@@ -96,10 +97,14 @@ pub(crate) struct Agent {
 
 impl State {
     /// To every process of the container. Says whether it has any.
-    pub(crate) fn signal(&self, id: ContainerId, signal: ContainerSignal) -> bool {
-        let Some(supervisor) = self.supervised.get(&id).and_then(|own| own.pid) else {
+    pub(crate) fn signal(&mut self, id: ContainerId, signal: ContainerSignal) -> bool {
+        let Some(Supervised { pid: Some(supervisor), was_signalled, .. }) =
+            self.supervised.get_mut(&id)
+        else {
             return false;
         };
+        let supervisor = *supervisor;
+        *was_signalled = true;
         let signal = match signal {
             ContainerSignal::ThreadDump => Signal::QUIT,
             ContainerSignal::Terminate => Signal::TERM,
@@ -124,7 +129,7 @@ impl Agent {
         settings: NodeSettings,
         folders: Folders,
         recovered: Recovered,
-    ) -> io::Result<Self> {
+    ) -> Self {
         let Recovered { journal, memos, trust, access, .. } = recovered;
         let mut state = State {
             core: Node::recover(settings.core.clone(), memos),
@@ -146,7 +151,7 @@ impl Agent {
                 state.shuffle_keys.extend(shuffle_key.map(|key| (id, key)));
             }
         }
-        Ok(Self {
+        Self {
             journal,
             id,
             folders,
@@ -156,12 +161,12 @@ impl Agent {
             shuffling: Census::default(),
             has_news: Notify::new(),
             container_ended: Notify::new(),
-            lifeline: io::pipe()?,
+            spares: Spares::default(),
             upload_slots: Semaphore::new(UPLOADS_AT_ONCE),
             fetch_slots: Semaphore::new(settings.concurrent_fetches),
             state: Mutex::new(state),
             settings,
-        })
+        }
     }
 
     /// For anything but the inputs of the core, which go through [`Self::update`].

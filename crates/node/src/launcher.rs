@@ -4,7 +4,6 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,14 +14,16 @@ use creel_node_core::{Assignment, CacheEntry, LaunchSpec, Script};
 use creel_token::Credentials;
 use creel_web::output::{Channel, PIPE_VARIABLE};
 use rustix::process::Signal;
-use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use crate::agent::Agent;
 use crate::folders::make_folder;
 use crate::outcome::{self, Places, SHELL_ERRORS};
-use crate::{processes, program, shuffle, supervisor};
+use crate::supervisor::handle::Supervisor;
+use crate::supervisor::order::{Order, Report};
+use crate::supervisor::{PRESENCE_FILE, program};
+use crate::{processes, shuffle};
 
 const TOKENS_FILE: &str = "container_tokens";
 /// Takes whatever the command does not redirect itself.
@@ -45,6 +46,12 @@ fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     file.and_then(|mut file| file.write_all(content)).map_err(at(path))
 }
 
+fn lock_presence(places: &Places) -> io::Result<File> {
+    let presence = File::create(places.private.join(PRESENCE_FILE)).map_err(at(&places.private))?;
+    presence.lock()?;
+    Ok(presence)
+}
+
 fn comma_list(folders: &[PathBuf]) -> String {
     folders.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(",")
 }
@@ -53,20 +60,34 @@ impl Launch {
     pub(crate) async fn run(self, stop: Arc<Notify>) {
         let (agent, id) = (Arc::clone(&self.agent), self.assignment.id);
         let places = Places::of(&agent, &self.assignment);
-        let exit = self.supervise(places.clone(), &stop).await;
-        let exit = exit.unwrap_or_else(|why| {
-            ContainerExit::new(ExitStatus::NONE, format!("Cannot launch the container: {why}"))
+        let (exit, spare) = self.supervise(places.clone(), &stop).await.unwrap_or_else(|why| {
+            let why = format!("Cannot launch the container: {why}");
+            (ContainerExit::new(ExitStatus::NONE, why), None)
         });
-        outcome::conclude(&agent, id, places, exit).await;
+        let was_signalled = outcome::report(&agent, id, exit);
+        let release = async {
+            match spare {
+                // A signal that is still on its way must not reach another container.
+                Some(supervisor) if was_signalled => drop(supervisor.dismiss().await),
+                Some(supervisor) => agent.spares.keep(id, supervisor).await,
+                None => {}
+            }
+        };
+        tokio::join!(release, outcome::clear(&agent, places));
     }
 
-    async fn supervise(self, places: Places, stop: &Notify) -> io::Result<ContainerExit> {
+    /// Returns the supervisor too, if that could take another container.
+    async fn supervise(
+        self,
+        places: Places,
+        stop: &Notify,
+    ) -> io::Result<(ContainerExit, Option<Supervisor>)> {
         let (agent, id) = (Arc::clone(&self.agent), self.assignment.id);
         let began = Instant::now();
         agent.flush().await?;
-        let (mut child, places) =
-            spawn_blocking(move || self.start(&places).map(|child| (child, places))).await??;
-        let pid = child.id().unwrap_or_default();
+        let (mut supervisor, places) =
+            spawn_blocking(move || self.start(&places).map(|started| (started, places))).await??;
+        let pid = supervisor.pid;
         agent.update(|state| {
             let supervised = state.supervised.entry(id).or_default();
             supervised.pid = Some(pid);
@@ -74,30 +95,31 @@ impl Launch {
             state.launches.count += 1;
             state.launches.time += began.elapsed();
         });
-        let status = tokio::select! {
-            status = child.wait() => status,
+        let report = tokio::select! {
+            report = supervisor.report() => report,
             () = stop.notified() => {
                 processes::signal(pid, Signal::TERM);
-                child.wait().await
+                supervisor.report().await.map(|report| Report { takes_more: false, ..report })
             }
-        }?;
-        // A supervisor that has done its job exits with the command's status.
-        if status.success() {
-            return Ok(ContainerExit::new(ExitStatus::SUCCESS, ""));
+        };
+        let (code, spare) = match report {
+            Some(Report { code, takes_more: true }) => (code, Some(supervisor)),
+            Some(Report { code, .. }) => (supervisor.dismiss().await.map(|_| code)?, None),
+            None => {
+                // The supervisor itself was killed, and has left its processes behind.
+                let code = supervisor.dismiss().await?;
+                spawn_blocking(move || processes::kill_session(pid)).await?;
+                (code.max(1), None)
+            }
+        };
+        if code == 0 {
+            return Ok((ContainerExit::new(ExitStatus::SUCCESS, ""), spare));
         }
         let tail_bytes = agent.settings.launch.stderr_tail_bytes;
-        let explain = move || {
-            let code = places.recorded_status().unwrap_or_else(|| {
-                // The supervisor itself was killed, and has left its processes behind.
-                processes::kill_session(pid);
-                supervisor::shell_code(status)
-            });
-            places.explain(code, tail_bytes)
-        };
-        Ok(spawn_blocking(explain).await?)
+        Ok((spawn_blocking(move || places.explain(code, tail_bytes)).await?, spare))
     }
 
-    fn start(&self, places: &Places) -> io::Result<Child> {
+    fn start(&self, places: &Places) -> io::Result<Supervisor> {
         self.lay_out(places)?;
         let log = |name| File::create(places.logs.join(name)).map_err(at(&places.logs));
         let is_piped = self.spec.environment.contains_key(PIPE_VARIABLE);
@@ -106,28 +128,16 @@ impl Launch {
         } else {
             [SHELL_OUTPUT, SHELL_ERRORS]
         };
-        // This name leads to the running program even after its file has been replaced.
-        Command::new("/proc/self/exe")
-            .arg0("creel")
-            .args([supervisor::COMMAND, &self.agent.settings.launch.grace.as_millis().to_string()])
-            .arg(&places.private)
-            .args(is_piped.then_some(supervisor::PIPE_FLAG))
-            .current_dir(&places.work)
-            .stdin(self.tether(places)?)
-            .stdout(log(output)?)
-            .stderr(log(errors)?)
-            .spawn()
-    }
-
-    /// The lock is taken here and inherited, so there is no moment at which a supervisor lacks it.
-    fn tether(&self, places: &Places) -> io::Result<Stdio> {
-        if self.agent.journal.is_none() {
-            return Ok(self.agent.lifeline.0.try_clone()?.into());
-        }
-        let presence = File::create(places.private.join(supervisor::PRESENCE_FILE))
-            .map_err(at(&places.private))?;
-        presence.lock()?;
-        Ok(presence.into())
+        let order = Order {
+            work: places.work.clone(),
+            private: places.private.clone(),
+            is_piped,
+            output: log(output)?,
+            errors: log(errors)?,
+            presence: self.agent.journal.as_ref().map(|_| lock_presence(places)).transpose()?,
+        };
+        let grace = self.agent.settings.launch.grace;
+        self.agent.spares.assign(self.assignment.id.application(), &order, grace)
     }
 
     fn lay_out(&self, places: &Places) -> io::Result<()> {

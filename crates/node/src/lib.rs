@@ -10,9 +10,7 @@ mod launcher;
 mod logs;
 mod monitor;
 mod outcome;
-mod pipes;
 mod processes;
-mod program;
 mod requests;
 mod rpc;
 mod shuffle;
@@ -76,7 +74,7 @@ impl Server {
         let id = NodeId { host: host_name(&settings.address).into(), port: settings.address.port };
         let recovered = journal::recover(&settings, &folders)?;
         Ok(Self {
-            agent: Arc::new(Agent::new(id, settings, folders, recovered)?),
+            agent: Arc::new(Agent::new(id, settings, folders, recovered)),
             containers,
             web,
             shuffle,

@@ -41,7 +41,7 @@ impl Places {
     }
 
     /// There is none if the supervisor itself was killed.
-    pub(crate) fn recorded_status(&self) -> Option<i32> {
+    fn recorded_status(&self) -> Option<i32> {
         self.read_number(supervisor::STATUS_FILE)
     }
 
@@ -98,21 +98,21 @@ impl Places {
     }
 }
 
-/// Tells the core, and removes the container's folders once the exit no longer depends on them.
-pub(crate) async fn conclude(
-    agent: &Arc<Agent>,
-    id: ContainerId,
-    places: Places,
-    exit: ContainerExit,
-) {
+/// Tells the core. Says whether anyone has asked for a signal to the container.
+pub(crate) fn report(agent: &Arc<Agent>, id: ContainerId, exit: ContainerExit) -> bool {
     tracing::debug!("{id} exited with {}", exit.status);
     agent.update(|state| {
-        let measured = state.supervised.get(&id).and_then(|own| own.usage.measured());
+        let supervised = state.supervised.get(&id);
+        let measured = supervised.and_then(|own| own.usage.measured());
         state.core.on_exit(id, ContainerExit { at: exit.at.or(Some(now())), measured, ..exit });
-    });
-    Arc::clone(agent)
-        .discard(agent.settings.deletion_delay, vec![places.private, places.work])
-        .await;
+        supervised.is_some_and(|own| own.was_signalled)
+    })
+}
+
+/// Removes a container's folders, once its reported exit no longer depends on them.
+pub(crate) async fn clear(agent: &Arc<Agent>, places: Places) {
+    let folders = vec![places.private, places.work];
+    Arc::clone(agent).discard(agent.settings.deletion_delay, folders).await;
 }
 
 /// Follows a container that an earlier process launched.
@@ -134,6 +134,7 @@ pub(crate) async fn adopt(agent: Arc<Agent>, assignment: Assignment, stop: Arc<N
     }
     let (reader, source) = (Arc::clone(&agent), places.clone());
     if let Ok(exit) = spawn_blocking(move || source.find_exit(&reader)).await {
-        conclude(&agent, id, places, exit).await;
+        report(&agent, id, exit);
+        clear(&agent, places).await;
     }
 }

@@ -35,7 +35,7 @@ pub(crate) fn file_for(script: &Script<'_>) -> io::Result<(&'static str, Vec<u8>
 }
 
 /// `spawn` may be given a second command, if it cannot start the first.
-pub(crate) fn start(
+pub(super) fn start(
     folder: &Path,
     spawn: impl Fn(&mut Command) -> io::Result<Child>,
 ) -> io::Result<Child> {
