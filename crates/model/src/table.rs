@@ -131,10 +131,11 @@ mod tests {
         fn it_cannot_be_told_from_a_sorted_map(steps: Vec<(u8, Option<u8>)>) {
             let (mut table, mut sorted) = (Table::default(), BTreeMap::new());
             for (key, value) in steps {
-                match value {
-                    Some(value) => prop_assert_eq!(table.insert(key, value), sorted.insert(key, value)),
-                    None => prop_assert_eq!(table.remove(&key), sorted.remove(&key)),
-                }
+                let (own, expected) = match value {
+                    Some(value) => (table.insert(key, value), sorted.insert(key, value)),
+                    None => (table.remove(&key), sorted.remove(&key)),
+                };
+                prop_assert_eq!(own, expected);
             }
             prop_assert_eq!(format!("{table:?}"), format!("{sorted:?}"));
         }

@@ -138,7 +138,10 @@ mod tests {
         pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
     }
 
-    fn with_script<T>(environment: &[(&str, &str)], read: impl Fn(&Script<'_>) -> T) -> T {
+    /// The script, and the plain variables.
+    fn launch(
+        environment: &[(&str, &str)],
+    ) -> (Result<String, String>, Option<Vec<(String, String)>>) {
         let command =
             vec!["{{JAVA_HOME}}/java".into(), "<ADD_OPENS>".into(), "1><LOG_DIR>/out".into()];
         let spec = LaunchSpec {
@@ -155,16 +158,16 @@ mod tests {
             forced_path: "",
             java_has_modules: true,
         };
-        read(&script)
+        (script.render(), script.plain_variables())
     }
 
     fn render(environment: &[(&str, &str)]) -> Result<String, String> {
-        with_script(environment, |script| script.render())
+        launch(environment).0
     }
 
     #[test]
     fn only_variables_without_shell_text_are_plain() {
-        let plain = |name, value| with_script(&[(name, value)], |script| script.plain_variables());
+        let plain = |name, value| launch(&[(name, value)]).1;
         let expected = [("JAVA_HOME", "/jdk"), ("USER", "o'$(brien)"), ("Z", "it's:/logs:/site")];
         assert_eq!(plain("Z", "it's<CPS><LOG_DIR>"), Some(pairs(&expected)));
         for (name, value) in

@@ -58,6 +58,9 @@ impl Message for SiftedNodeStatus {
         if (tag, wire_type) == (STATUSES_TAG, WireType::LengthDelimited)
             && let Some((id, length)) = read_running(buffer.chunk())
         {
+            if self.running.is_empty() {
+                self.running.reserve_exact(buffer.remaining() / length);
+            }
             self.running.push(id);
             buffer.advance(length);
             return Ok(());

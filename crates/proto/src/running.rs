@@ -4,6 +4,7 @@ use creel_model as model;
 
 use crate::{ApplicationAttemptId, ApplicationId, ContainerId, ContainerState};
 
+const MAX_VARINT_BYTES: u32 = 10;
 const VARINT: u8 = 0;
 const DELIMITED: u8 = 2;
 const STATE_TAG: u8 = 2;
@@ -40,18 +41,19 @@ pub(crate) fn read_running(bytes: &[u8]) -> Option<(model::ContainerId, usize)> 
 /// What is left of a message.
 struct Fields<'a>(&'a [u8]);
 
+#[expect(clippy::inline_always, reason = "as calls, they pass the slice through memory")]
 impl Fields<'_> {
-    #[inline]
+    #[inline(always)]
     fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
 
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self) -> Option<u64> {
         let mut value = 0;
-        for shift in (0..u64::BITS).step_by(7) {
+        for position in 0..MAX_VARINT_BYTES {
             let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
+            value |= u64::from(byte & 0x7f) << (7 * position);
             if byte < 0x80 {
                 return Some(value);
             }
@@ -59,31 +61,31 @@ impl Fields<'_> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn delimited(&mut self) -> Option<Self> {
         let length = usize::try_from(self.varint()?).ok()?;
         self.0.split_off(..length).map(Self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self, tag: u8, wire_type: u8) -> Option<()> {
         (self.byte()? == tag << 3 | wire_type).then_some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, tag: u8) -> Option<i64> {
         self.key(tag, VARINT)?;
         self.varint().map(u64::cast_signed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn message(&mut self, tag: u8) -> Option<Self> {
         self.key(tag, DELIMITED)?;
         self.delimited()
     }
 
     /// A field that came twice would replace what has been read.
-    #[inline]
+    #[inline(always)]
     fn skip_those_above(&mut self, tag: u8) -> Option<()> {
         while let Some(key) = self.byte() {
             match key & 7 {

@@ -144,12 +144,19 @@ impl ResourceManager {
 
     /// If the count that it returns is that of the node's containers, none of them is missing.
     pub(crate) fn take_reports(&mut self, now: Timestamp, key: NodeKey, reports: Reports) -> usize {
-        self.nodes[key].heartbeats += 1;
         // First, since a master's exit can end containers that are listed as running.
         for (id, exit) in reports.ended {
             self.take_exit(now, key, id, exit);
         }
-        reports.running.into_iter().filter(|id| self.take_sighting(key, *id)).count()
+        let (node, running) = (&mut self.nodes[key], reports.running);
+        // Most heartbeats repeat the last, and comparing is far cheaper than looking each one up.
+        if !running.is_empty() && running == node.last_list {
+            return running.len();
+        }
+        node.heartbeats += 1;
+        let known = running.iter().filter(|id| self.take_sighting(key, **id)).count();
+        self.nodes[key].last_list = if known == running.len() { running } else { Vec::new() };
+        known
     }
 
     /// Whether it is one of the ledger's, which this heartbeat has not listed before.

@@ -117,6 +117,8 @@ pub(crate) struct Node {
     pub(crate) utilization: Utilization,
     pub(crate) last_heard: Timestamp,
     pub(crate) heartbeats: u64,
+    /// What it last listed as running, if all of that was the ledger's and nothing has changed since.
+    pub(crate) last_list: Vec<ContainerId>,
     pub(crate) takes_grants: bool,
     pub(crate) containers: Table<ContainerId, Sighting>,
     /// Finished containers whose masters have not heard yet.
@@ -130,10 +132,12 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn expect(&mut self, id: ContainerId, until: Timestamp) {
         self.containers.insert(id, Sighting::Awaited { until });
+        self.last_list.clear();
     }
 
     pub(crate) fn untrack(&mut self, id: ContainerId) {
         self.containers.remove(&id);
+        self.last_list.clear();
     }
 
     pub(crate) fn has_started(&self, id: ContainerId) -> bool {
@@ -287,6 +291,7 @@ impl ResourceManager {
             utilization: Utilization::default(),
             last_heard: now,
             heartbeats: 0,
+            last_list: Vec::new(),
             takes_grants: false,
             containers: Table::default(),
             unacknowledged: Table::default(),

@@ -17,6 +17,7 @@ pub(crate) struct Tournament {
     winners: Vec<u32>,
 }
 
+#[expect(clippy::needless_bitwise_bool, reason = "a branch here is mispredicted half the time")]
 fn is_less(own: Score, other: Score) -> bool {
     (own.0 < other.0) | ((own.0 == other.0) & (own.1 < other.1))
 }

@@ -57,7 +57,7 @@ struct Options {
 enum Workload {
     /// 2,000 nodes, and 200 applications whose containers end after one heartbeat
     Churn,
-    /// 20,000 nodes, and 10,000 applications with a million containers that last 100 s on average
+    /// 20,000 nodes, and 10,000 applications with a million containers that last ten minutes on average
     Hold,
     /// The scheduler alone, as nodes, queues and waiting applications grow tenfold
     Scheduler,

@@ -45,7 +45,7 @@ impl Checker {
                     (self.size.memory, self.size.virtual_cores)
                 );
             }
-            let heartbeats = self.random.u32(1..=self.fleet.plan.most_heartbeats);
+            let heartbeats = self.fleet.plan.draw_heartbeats(&mut self.random);
             self.fleet.nodes[index].borrow_mut().start(id.into(), &self.size, heartbeats);
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
+use fastrand::Rng;
 
 use crate::site::Site;
 
@@ -23,6 +24,9 @@ pub(crate) struct Changes {
     /// How many containers each application keeps
     #[arg(long)]
     containers: Option<i32>,
+    /// A container's mean life, in seconds
+    #[arg(long)]
+    lifetime: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -31,8 +35,8 @@ pub(crate) struct Plan {
     pub(crate) applications: usize,
     queues: usize,
     pub(crate) containers: i32,
-    /// A container is reported as running from once to this many times.
-    pub(crate) most_heartbeats: u32,
+    /// In how many heartbeats a container is reported as running, on average.
+    lifetime: u32,
     pub(crate) poll_interval: Duration,
 }
 
@@ -42,16 +46,16 @@ impl Plan {
         applications: 200,
         queues: 100,
         containers: 1000,
-        most_heartbeats: 1,
+        lifetime: 1,
         poll_interval: Duration::from_millis(250),
     };
     pub(crate) const HOLD: Self = Self {
         nodes: 20_000,
         applications: 10_000,
         queues: 1000,
-        // One in a hundred is between its end and its successor's grant.
+        // Some are between their end and their successor's grant.
         containers: 101,
-        most_heartbeats: 199,
+        lifetime: 600,
         // Spark's, while it asks for nothing.
         poll_interval: Duration::from_secs(3),
     };
@@ -62,8 +66,16 @@ impl Plan {
             applications: changes.applications.unwrap_or(self.applications),
             queues: changes.queues.unwrap_or(self.queues),
             containers: changes.containers.unwrap_or(self.containers),
+            lifetime: changes.lifetime.unwrap_or(self.lifetime),
             ..self
         }
+    }
+
+    /// Each is as likely to be the last as any other, so containers end at a steady rate from the start.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
+    pub(crate) fn draw_heartbeats(&self, random: &mut Rng) -> u32 {
+        let survival = 1.0 - 1.0 / f64::from(self.lifetime);
+        ((1.0 - random.f64()).log(survival) as u32).saturating_add(1)
     }
 
     pub(crate) fn queue_of(&self, application: usize) -> String {

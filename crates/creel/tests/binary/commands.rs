@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Output, Stdio};
 
 use rustix::process::Signal;
@@ -39,6 +40,48 @@ fn arguments_arrive_unchanged() {
         ["$HOME", "{{X}}", "<LOG_DIR>", "a\"b'c", "`id`; \\", "", "two\nlines", "caf\u{e9} *"];
     let output = run(&[&["--", "printf", "%s|"], &words[..]].concat());
     assert_eq!(text(&output.stdout), words.join("|") + "|");
+}
+
+#[tokio::test]
+async fn a_command_starts_alike_with_and_without_a_shell_before_it() {
+    for addition in ["/opt/x", "/opt/x$NOTHING"] {
+        let site = Site::up(&[("yarn.nodemanager.admin-env", &format!("EXTRA={addition}"))]).await;
+        let run = |words: &[&str]| site.daemon("run").arg("--").args(words).output().unwrap();
+        let script =
+            site.write("no-first-line", "echo $EXTRA $CREEL_INDEX \"$1\" $(basename $PWD)");
+        let name = script.to_str().unwrap();
+        assert_eq!(run(&[name]).status.code(), Some(126));
+        fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+        let output = run(&[name, "{{a}} $b"]);
+        assert!(text(&output.stdout).starts_with("/opt/x 0 {{a}} $b container_"), "{output:?}");
+        let output = run(&["no-such-program"]);
+        assert!(text(&output.stderr).contains("no-such-program: not found"), "{output:?}");
+    }
+}
+
+#[tokio::test]
+async fn containers_in_a_row_share_nothing_and_leave_no_supervisor() {
+    let site = Site::up(&[("yarn.nodemanager.resource.cpu-vcores", "1")]).await;
+    // Each leaves a child behind. Some stop their supervisor, and one kills it.
+    let script = "sleep 600 & echo $PPID $! >> $0; echo $CREEL_INDEX $CONTAINER_ID $(basename $PWD)
+        case $CREEL_INDEX in 3|7) kill $PPID; wait;; 11) kill -9 $PPID; wait;; esac";
+    let mut command = site.daemon("run");
+    command.args(["-n", "16", "--", "sh", "-c", script]).arg(site.path("pids"));
+    let output = command.output().unwrap();
+    for line in text(&output.stdout).lines() {
+        let words: Vec<_> = line.split(' ').collect();
+        assert_eq!(words[1], words[2]);
+    }
+    let errors = text(&output.stderr);
+    let failures: Vec<_> = errors.lines().filter(|line| line.contains("exited with")).collect();
+    assert_eq!(failures.len(), 3, "{errors}");
+    for (line, (index, status)) in failures.iter().zip([(3, 143), (7, 143), (11, 137)]) {
+        assert!(line.contains(&format!("container {index} ")), "{errors}");
+        assert!(line.ends_with(&format!("status {status}")), "{errors}");
+    }
+    let lines = await_lines(&site.path("pids"), 16).await;
+    let pids: Vec<_> = lines.iter().flat_map(|line| line.split(' ')).map(str::to_owned).collect();
+    eventually("end of the processes", async || (!pids.iter().any(is_alive)).then_some(())).await;
 }
 
 #[test]
