@@ -10,6 +10,8 @@ use crate::LaunchSpec;
 
 const ADD_OPENS: &str = "--add-opens=java.base/java.lang=ALL-UNNAMED";
 
+type Variables = Vec<(String, String)>;
+
 #[derive(Debug)]
 pub struct Script<'a> {
     pub spec: &'a LaunchSpec,
@@ -53,7 +55,7 @@ impl Script<'_> {
 
     /// The environment that the script would make, but for `JVM_PID`, if no shell is needed to
     /// find it. A later variable replaces an earlier one of its name.
-    pub fn plain_variables(&self) -> Option<Vec<(String, String)>> {
+    pub fn plain_variables(&self) -> Option<Variables> {
         let jobs = self.job_variables();
         let is_shell_text = |value: &String| value.contains(['$', '`', '\\', '"']);
         if jobs.values().any(is_shell_text) || !self.forced_path.is_empty() {
@@ -139,9 +141,7 @@ mod tests {
     }
 
     /// The script, and the plain variables.
-    fn launch(
-        environment: &[(&str, &str)],
-    ) -> (Result<String, String>, Option<Vec<(String, String)>>) {
+    fn launch(environment: &[(&str, &str)]) -> (Result<String, String>, Option<Variables>) {
         let command =
             vec!["{{JAVA_HOME}}/java".into(), "<ADD_OPENS>".into(), "1><LOG_DIR>/out".into()];
         let spec = LaunchSpec {

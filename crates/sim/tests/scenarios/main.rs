@@ -10,6 +10,7 @@ mod commands;
 mod contest;
 mod operator;
 mod preemption;
+mod remembered;
 mod stage;
 
 use std::fmt::Write as _;
