@@ -20,6 +20,8 @@ pub(crate) const MAX_NODES: usize = 200_000;
 pub(crate) const ORDINARY_AMOUNT: u64 = MAX_AMOUNT / 2 / MAX_NODES as u64;
 /// A node on a port of the kernel's choosing comes back under a new id each time.
 const MAX_INACTIVE_NODES: usize = 20_000;
+/// To lose or forget a node takes a look at every application, and calls must be served in between.
+const DEPARTURES_PER_SWEEP: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeInfo {
@@ -420,16 +422,18 @@ impl ResourceManager {
         for key in overdue {
             self.stop_granting(key);
         }
-        for key in lost {
+        let excess = inactive.len().saturating_sub(MAX_INACTIVE_NODES);
+        if lost.len().max(excess) > DEPARTURES_PER_SWEEP {
+            self.next_sweep = now;
+        }
+        for key in lost.into_iter().take(DEPARTURES_PER_SWEEP) {
             if self.nodes[key].state.is_active() {
                 self.set_node_state(now, key, NodeState::Lost);
             }
         }
-        if let Some(excess) =
-            inactive.len().checked_sub(MAX_INACTIVE_NODES).filter(|excess| *excess > 0)
-        {
+        if excess > 0 {
             inactive.sort_unstable();
-            for (_, key) in &inactive[..excess] {
+            for (_, key) in &inactive[..excess.min(DEPARTURES_PER_SWEEP)] {
                 self.forget_node(*key);
             }
         }

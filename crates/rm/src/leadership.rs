@@ -49,7 +49,7 @@ impl Mandate {
         state: &StatePlace,
         election: Option<&Election>,
     ) -> Result<(Self, StateStore), StoreError> {
-        let (lease, mut renewal) = (session.lease(), JoinSet::new());
+        let lease = session.lease();
         let (store, fence) = match open_znodes(&session, state).await? {
             Some(znodes) => {
                 let fence = znodes.take_over(election).await?;
@@ -57,7 +57,7 @@ impl Mandate {
             }
             None => (open_local(state)?, None),
         };
-        renewal.spawn(session.clone().renew(lease.clone(), election.cloned(), fence));
+        let renewal = session.keep(lease.clone(), election.cloned(), fence);
         Ok((Self { lease, session: Some(session), renewal }, store))
     }
 }

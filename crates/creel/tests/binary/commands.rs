@@ -44,7 +44,7 @@ fn arguments_arrive_unchanged() {
 
 #[tokio::test]
 async fn a_command_starts_alike_with_and_without_a_shell_before_it() {
-    for addition in ["/opt/x", "/opt/x$NOTHING"] {
+    for (addition, needs_shell) in [("/opt/x", false), ("/opt/x$NOTHING", true)] {
         let site = Site::up(&[("yarn.nodemanager.admin-env", &format!("EXTRA={addition}"))]).await;
         let run = |words: &[&str]| site.daemon("run").arg("--").args(words).output().unwrap();
         let script =
@@ -56,6 +56,9 @@ async fn a_command_starts_alike_with_and_without_a_shell_before_it() {
         assert!(text(&output.stdout).starts_with("/opt/x 0 {{a}} $b container_"), "{output:?}");
         let output = run(&["no-such-program"]);
         assert!(text(&output.stderr).contains("no-such-program: not found"), "{output:?}");
+        let long = run(&["true", &"$".repeat(40_000)]);
+        let is_refused = text(&long.stderr).contains("Argument list too long");
+        assert_eq!((is_refused, long.status.success()), (needs_shell, !needs_shell), "{long:?}");
     }
 }
 
@@ -93,8 +96,6 @@ fn output_through_a_reopened_descriptor_is_whole() {
 
 #[test]
 fn a_command_that_cannot_speak_for_itself_is_spoken_for() {
-    let too_long = run(&["echo", &"$".repeat(40_000)]);
-    assert!(text(&too_long.stderr).contains("Argument list too long"), "{too_long:?}");
     let killed = run(&["--", "sh", "-c", "kill -9 $$"]);
     assert!(text(&killed.stderr).contains("exited with status 137"), "{killed:?}");
 }

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Signal, WaitOptions, getpid, set_child_subreaper, setsid, wait};
 
 use self::order::{Order, Report};
+use self::pipes::Pipes;
 use self::watch::Watch;
 use crate::processes::{self, Table};
 
@@ -63,7 +64,9 @@ fn serve(grace: Duration) -> io::Result<()> {
     set_child_subreaper(Some(getpid()))?;
     rustix::thread::set_name(c"creel-supervise")?;
     let mut watch = Watch::start()?;
-    while let Some(order) = Order::receive(io::stdin())? {
+    while watch.await_order()?
+        && let Some(order) = Order::receive(io::stdin())?
+    {
         let code =
             supervise(&order, grace, &mut watch).inspect_err(|why| complain(&order.errors, why))?;
         if order.presence.is_some() {
@@ -84,10 +87,11 @@ fn supervise(order: &Order, grace: Duration, watch: &mut Watch) -> io::Result<i3
     if let Some(mut presence) = order.presence.as_ref() {
         presence.write_all(std::process::id().to_string().as_bytes())?;
     }
-    let mut family = Family { command: start_command(order, watch)?, status: None };
+    let mut pipes = Pipes::new();
+    let mut family = Family { command: start_command(order, &mut pipes)?, status: None };
     let mut has_members = family.reap();
     while family.status.is_none() && !watch.is_told_to_stop() {
-        watch.wait(None)?;
+        watch.wait(&mut pipes, None)?;
         has_members = family.reap();
     }
     if has_members {
@@ -98,17 +102,17 @@ fn supervise(order: &Order, grace: Duration, watch: &mut Watch) -> io::Result<i3
                 signal_descendants(Signal::KILL);
                 kill_at = Instant::now() + KILL_INTERVAL;
             }
-            watch.wait(Some(kill_at.saturating_duration_since(Instant::now())))?;
+            watch.wait(&mut pipes, Some(kill_at.saturating_duration_since(Instant::now())))?;
         }
     }
-    watch.drain()?;
+    pipes.drain()?;
     Ok(family.status.map_or(1, shell_code))
 }
 
 /// Returns its pid.
-fn start_command(order: &Order, watch: &mut Watch) -> io::Result<u32> {
+fn start_command(order: &Order, pipes: &mut Pipes) -> io::Result<u32> {
     let mut outlet = |log: &File| {
-        if order.is_piped { watch.pipe_to(log) } else { log.try_clone().map(OwnedFd::from) }
+        if order.is_piped { pipes.add(log) } else { log.try_clone().map(OwnedFd::from) }
     };
     let (output, errors) = (outlet(&order.output)?, outlet(&order.errors)?);
     let child = program::start(&order.private, |command| {

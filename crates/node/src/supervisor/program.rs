@@ -77,7 +77,9 @@ impl Plain {
             return Some(name.into());
         }
         let (_, folders) = self.variables.iter().rfind(|(name, _)| name == "PATH")?;
-        let mut candidates = folders.split(':').map(|folder| Path::new(folder).join(name));
+        // A relative one means the container's folder, which is not ours.
+        let absolute = folders.split(':').map(Path::new).take_while(|folder| folder.is_absolute());
+        let mut candidates = absolute.map(|folder| folder.join(name));
         candidates.find(|path| access(path, Access::EXEC_OK).is_ok())
     }
 }

@@ -10,7 +10,7 @@ mod commands;
 mod contest;
 mod operator;
 mod preemption;
-mod remembered;
+mod short_cuts;
 mod stage;
 
 use std::fmt::Write as _;

@@ -4,8 +4,11 @@ mod election;
 mod znodes;
 
 use std::fmt;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions, Error};
 
@@ -17,6 +20,13 @@ use crate::{Lease, Loss, Problem, StoreError};
 pub(crate) const PERSISTENT: CreateOptions<'static> =
     CreateMode::Persistent.with_acls(Acls::anyone_all());
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Sessions and leases are kept alive from here, so that no long step of a daemon's can cost it the lead.
+static KEEPER: LazyLock<Runtime> = LazyLock::new(|| {
+    let runtime =
+        Builder::new_multi_thread().worker_threads(1).thread_name("zookeeper").enable_all().build();
+    runtime.expect("a process can start a thread")
+});
 
 #[derive(Clone, Debug)]
 pub struct Ensemble {
@@ -48,7 +58,10 @@ impl Session {
             .with_session_timeout(ensemble.session_timeout)
             .with_fail_eagerly()
             .with_auth("digest", format!("creel:{secret:x}").as_bytes());
-        match connector.connect(&ensemble.address).await {
+        // The client's task stays on the runtime that has connected.
+        let (address, mut attempt) = (ensemble.address.clone(), JoinSet::new());
+        attempt.spawn_on(async move { connector.connect(&address).await }, KEEPER.handle());
+        match attempt.join_all().await.remove(0) {
             Ok(client) => Ok(Self { client, place }),
             Err(cause) => Err(StoreError { place, problem: cause.into() }),
         }
@@ -79,13 +92,24 @@ impl Session {
         Instant::now() + self.client.session_timeout() * 2 / 3
     }
 
-    /// Take it when the lead has just been won, and keep it with [`Self::renew`].
+    /// Take it when the lead has just been won, and then call [`Self::keep`].
     pub fn lease(&self) -> Lease {
         Lease::until(self.lease_end())
     }
 
-    /// Returns when the lease has been lost for a known reason.
-    pub async fn renew(self, lease: Lease, election: Option<Election>, fence: Option<Fence>) {
+    /// Until the task is dropped, or the lease has been lost for a known reason.
+    pub fn keep(
+        &self,
+        lease: Lease,
+        election: Option<Election>,
+        fence: Option<Fence>,
+    ) -> JoinSet<()> {
+        let mut task = JoinSet::new();
+        task.spawn_on(self.clone().renew(lease, election, fence), KEEPER.handle());
+        task
+    }
+
+    async fn renew(self, lease: Lease, election: Option<Election>, fence: Option<Fence>) {
         let interval = self.client.session_timeout() / 10;
         loop {
             let end = self.lease_end();

@@ -1,9 +1,9 @@
-//! What the core remembers of nodes to save work must never outlive the truth.
+//! The core's short cuts with nodes must not change what comes of them.
 
 use std::time::Duration;
 
 use creel_model::Resources;
-use creel_rm_core::AllocateRequest;
+use creel_rm_core::{AllocateRequest, NodeState};
 use creel_scheduler::Ask;
 
 use crate::stage::{Stage, node_id};
@@ -21,6 +21,24 @@ fn a_container_that_drops_out_of_a_steady_list_is_missed() {
         let master = &stage.masters[&stage.ids["A"]];
         assert_eq!((master.held.len(), master.exits.len()), (kept, 3 - kept));
     }
+}
+
+#[test]
+fn a_crowd_of_silent_nodes_is_lost_in_steps_without_a_pause() {
+    let mut stage = Stage::default();
+    stage.perform("node a1 size=4096,4");
+    let mut registration = stage.nodes.remove("a1").unwrap().registration.unwrap();
+    let (now, core) = (stage.now, stage.core());
+    for number in 1..200 {
+        registration.info.id = node_id(&format!("b{number}"));
+        core.register_node(now, registration.clone()).unwrap();
+    }
+    let (later, mut counts) = (now + Duration::from_hours(1), Vec::new());
+    while core.next_deadline(later) <= later {
+        core.advance(later);
+        counts.push(core.nodes(|state| state == NodeState::Lost).len());
+    }
+    assert_eq!(counts, [64, 128, 192, 200]);
 }
 
 #[test]
