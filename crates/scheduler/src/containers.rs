@@ -1,5 +1,7 @@
 //! One application's containers.
 
+use std::collections::VecDeque;
+
 use creel_model::{AttemptId, ContainerId, Table};
 
 use crate::Container;
@@ -20,62 +22,59 @@ impl From<ContainerId> for Key {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Containers {
     /// Boxed, since up to half of a table's places are empty.
-    all: Table<Key, Box<Container>>,
-    /// The grants since the last delivery, in order. Some may have ended.
-    granted: Vec<Key>,
-    last_master: Option<Key>,
+    delivered: Table<Key, Box<Container>>,
+    /// The grants since the last delivery, in order. Their ids are above all the others'. They enter
+    /// the table together, which misses the cache less often than one at a time.
+    fresh: VecDeque<Container>,
+    last_master: Option<ContainerId>,
 }
 
 impl Containers {
+    fn find_fresh(&self, id: ContainerId) -> Option<usize> {
+        self.fresh.binary_search_by_key(&id, |container| container.id).ok()
+    }
+
     pub(crate) fn get(&self, id: ContainerId) -> Option<&Container> {
-        self.all.get(&id.into()).map(Box::as_ref)
+        let delivered = self.delivered.get(&id.into()).map(Box::as_ref);
+        delivered.or_else(|| self.fresh.get(self.find_fresh(id)?))
     }
 
     /// In the order of their ids.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Container> {
-        self.all.values().map(Box::as_ref)
+        self.delivered.values().map(Box::as_ref).chain(&self.fresh)
     }
 
     pub(crate) fn master_of(&self, attempt: AttemptId) -> Option<&Container> {
-        let key = self.last_master.filter(|key| key.attempt == attempt.number)?;
-        self.all.get(&key).map(Box::as_ref)
+        self.get(self.last_master.filter(|id| id.attempt == attempt)?)
     }
 
     pub(crate) fn insert(&mut self, container: Container) {
-        let key = container.id.into();
         if container.is_master {
-            self.last_master = self.last_master.max(Some(key));
+            self.last_master = self.last_master.max(Some(container.id));
         }
-        if !container.is_delivered {
-            self.forget_ended_grants();
-            self.granted.push(key);
-        }
-        self.all.insert(key, Box::new(container));
-    }
-
-    /// A master that never calls must not cost more with each grant that expires.
-    fn forget_ended_grants(&mut self) {
-        if self.granted.len() > 2 * self.all.len() {
-            self.granted.retain(|key| self.all.contains_key(key));
+        if container.is_delivered {
+            self.delivered.insert(container.id.into(), Box::new(container));
+        } else {
+            debug_assert!(self.fresh.back().is_none_or(|last| last.id < container.id));
+            self.fresh.push_back(container);
         }
     }
 
     pub(crate) fn remove(&mut self, id: ContainerId) -> Option<Container> {
-        self.all.remove(&id.into()).map(|container| *container)
+        let delivered = self.delivered.remove(&id.into()).map(|container| *container);
+        delivered.or_else(|| self.fresh.remove(self.find_fresh(id)?))
     }
 
     pub(crate) fn undelivered(&self) -> impl Iterator<Item = &Container> {
-        self.granted.iter().filter_map(|key| self.all.get(key)).map(Box::as_ref)
+        self.fresh.iter()
     }
 
     pub(crate) fn deliver(&mut self) -> Vec<Container> {
-        let mut delivered = Vec::with_capacity(self.granted.len());
-        for key in std::mem::take(&mut self.granted) {
-            if let Some(container) = self.all.get_mut(&key) {
-                container.is_delivered = true;
-                delivered.push(Container::clone(container));
-            }
+        let mut containers = Vec::from(std::mem::take(&mut self.fresh));
+        for container in &mut containers {
+            container.is_delivered = true;
+            self.delivered.insert(container.id.into(), Box::new(container.clone()));
         }
-        delivered
+        containers
     }
 }

@@ -10,7 +10,7 @@ const WIDTH: u128 = 540;
 const HEIGHT: u128 = 240;
 const LARGEST_FACTOR: u128 = 10;
 const GRID_NANOS: u128 = 500;
-const COLOURS: [&str; 3] = ["#0072b2", "#d55e00", "#009e73"];
+const COLOURS: [&str; 4] = ["#0072b2", "#d55e00", "#cc79a7", "#009e73"];
 
 pub(crate) struct Line {
     /// What is multiplied.

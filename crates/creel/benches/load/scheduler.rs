@@ -132,8 +132,9 @@ impl Cluster {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Size {
     pub(crate) nodes: usize,
-    /// Each has an application that is served.
     pub(crate) queues: usize,
+    /// So many of the queues, evenly spread, have an application that is served.
+    pub(crate) busy: usize,
     /// Further applications. Half are behind those, and half want more than any node has.
     pub(crate) waiting: usize,
 }
@@ -145,14 +146,14 @@ pub(crate) struct Cost {
     pub(crate) release: Duration,
 }
 
-pub(crate) fn measure(Size { nodes, queues, waiting }: Size) -> Cost {
+pub(crate) fn measure(Size { nodes, queues, busy, waiting }: Size) -> Cost {
     let size = |gibibytes: u64| Resources::from_iter([gibibytes * 1024, 1]);
     let node = Resources::from_iter([128 * 1024, 50]);
     let mut cluster = Cluster::new(nodes, &node, queues, TreePolicy::default());
-    for index in 0..queues + waiting {
-        let is_too_large = index >= queues && index % 2 == 1;
+    for index in 0..busy + waiting {
+        let is_too_large = index >= busy && index % 2 == 1;
         let gibibytes = if is_too_large { 256 } else { 1 + index as u64 % 3 };
-        cluster.submit(index % queues, size(gibibytes), u32::MAX, false);
+        cluster.submit(index % busy * (queues / busy), size(gibibytes), u32::MAX, false);
     }
     cluster.fill();
     let (mut grants, mut releases) = (Vec::new(), Vec::new());

@@ -8,8 +8,8 @@ use crate::chart::{self, Line};
 use crate::say;
 use crate::scheduler::{Size, measure};
 
-const CHURN: Size = Size { nodes: 2000, queues: 100, waiting: 100 };
-const BASE: Size = Size { nodes: 2000, queues: 1000, waiting: 1000 };
+const CHURN: Size = Size { nodes: 2000, queues: 100, busy: 100, waiting: 100 };
+const BASE: Size = Size { nodes: 2000, queues: 1000, busy: 1000, waiting: 1000 };
 const FACTORS: [usize; 4] = [1, 2, 5, 10];
 
 /// Returns the cost of a grant.
@@ -29,6 +29,11 @@ pub(crate) fn run(chart: Option<&Path>) {
     let lines = [
         line("2,000 nodes", |factor| Size { nodes: factor * BASE.nodes, ..BASE }),
         line("1,000 queues", |factor| Size { queues: factor * BASE.queues, ..BASE }),
+        line("1,000 queues, all busy", |factor| Size {
+            queues: factor * BASE.queues,
+            busy: factor * BASE.busy,
+            ..BASE
+        }),
         line("1,000 waiting applications", |factor| Size {
             waiting: factor * BASE.waiting,
             ..BASE
