@@ -40,9 +40,9 @@ pub(crate) fn draw(lines: &[Line]) -> String {
             @for (factor, _) in &lines[0].points {
                 text x=(x(*factor)) y=(TOP + HEIGHT + 18) text-anchor="middle" { "× " (factor) }
             }
-            @for ((line, colour), place) in lines.iter().zip(COLOURS).zip([0, 140, 280]) {
+            @for ((line, colour), place) in lines.iter().zip(COLOURS).zip([0, 110, 225, 395]) {
                 polyline points=(path(line)) fill="none" stroke=(colour) stroke-width="2.5" {}
-                text x=(LEFT + place) y=(TOP + HEIGHT + 45) fill=(colour) { "━ " (line.name) }
+                text x=(LEFT / 2 + place) y=(TOP + HEIGHT + 45) fill=(colour) { "━ " (line.name) }
             }
         }
     };

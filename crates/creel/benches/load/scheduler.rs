@@ -19,7 +19,7 @@ use crate::plan::LEAVES_PER_PARENT;
 const NODES_PER_RACK: usize = 40;
 /// In each round the oldest end, and their room is granted again.
 const CONTAINERS_PER_ROUND: usize = 20_000;
-const ROUNDS: usize = 101;
+const ROUNDS: usize = 21;
 
 /// A scheduler, and what is free on its nodes by a count of our own.
 pub(crate) struct Cluster {
@@ -129,7 +129,7 @@ impl Cluster {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Size {
     pub(crate) nodes: usize,
     pub(crate) queues: usize,
